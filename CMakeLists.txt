@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.25)
+project(Gradix VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GRADIX_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+
+include(cmake/Layers.cmake)
+
+# From the bottom up: a layer sees the headers of those before it and no others.
+gradix_layer(base)
+gradix_layer(runtime)
+gradix_layer(ir)
+gradix_layer(transform)
+gradix_layer(optimize)
+gradix_layer(kernel)
+gradix_layer(lower)
+gradix_layer(target)
+gradix_layer(driver)
+gradix_layer(array)
+
+target_include_directories(gradix_base PUBLIC include)
+target_link_libraries(gradix_base PUBLIC fmt::fmt Threads::Threads)
+target_include_directories(gradix_target SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(gradix_target PRIVATE LLVM)
+
+if(GRADIX_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,20 @@
+# Makes the static library gradix_<name> from src/<name>, on top of the layer declared before it.
+# Its include path holds a link to its own folder alone, so an include of a higher layer fails.
+function(gradix_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${view}/${name} SYMBOLIC)
+  if(NOT sources)
+    file(CONFIGURE OUTPUT ${view}/empty.cpp CONTENT "")
+    set(sources ${view}/empty.cpp)
+  endif()
+
+  add_library(gradix_${name} STATIC ${sources})
+  target_include_directories(gradix_${name} PUBLIC ${view})
+  if(GRADIX_LAYERS)
+    list(GET GRADIX_LAYERS -1 below)
+    target_link_libraries(gradix_${name} PUBLIC gradix_${below})
+  endif()
+  set(GRADIX_LAYERS ${GRADIX_LAYERS} ${name} PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gx {
+
+enum class InstructionSet : std::uint8_t { avx2, avx512, neon };
+
+/// What multiplies bfloat16 pairs in hardware.
+enum class MatrixUnit : std::uint8_t { none, dot_product, amx };
+
+/// What the compiler knows of the processor that it compiles for.
+struct Hardware {
+  InstructionSet instructions = InstructionSet::avx2;
+  MatrixUnit bfloat16_unit = MatrixUnit::none;
+  int vector_bytes = 32;
+  int vector_registers = 16;
+  std::int64_t l1_bytes = 32 << 10;  // Data cache, per core.
+  std::int64_t l2_bytes = 512 << 10;
+  /// The machine's processors, whether or not this process may use them all.
+  int cores = 1;
+  /// The threads that will run the code. It may steer how work is split, never the order of a sum.
+  int threads = 1;
+
+  bool operator==(const Hardware&) const = default;
+  /// One line with every field.
+  std::string text() const;
+};
+
+}  // namespace gx

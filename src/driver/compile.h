@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/hardware.h"
+#include "ir/graph.h"
+#include "runtime/executable.h"
+#include "runtime/host.h"
+
+namespace gx::driver {
+
+struct Options {
+  Hardware hardware = runtime::host_hardware();
+  /// Parameters whose memory the program may take over for results of the same type.
+  std::vector<int> donated;
+  /// Whether to run the verifier after every pass.
+  bool verify = false;
+  /// Receives the program's text at each stage: "graph", "fused", "kernel", "vector" and "llvm".
+  std::function<void(std::string_view stage, const std::string& text)> inspect;
+};
+
+/// Compiles a graph, whose extents may be run-time sizes. Many threads may call it at once.
+std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
+                                                   const Options& options = {});
+
+}  // namespace gx::driver

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace gx::optimize {
+
+/// Sees the graph after each pass.
+using Observer = std::function<void(std::string_view pass, const ir::Graph& graph)>;
+
+/// Runs the graph passes. The result, regions included, has no dead nodes, no Call, StopGradient,
+/// Threefry or Convolution, and no complex values: a complex parameter or result becomes one of
+/// its parts' type with a last axis of 2, which has the same bytes.
+ir::Region optimize(ir::Region graph, const Observer& observer = {});
+
+}  // namespace gx::optimize

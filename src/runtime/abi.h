@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+// The interface between compiled code and whatever runs it.
+namespace gx::runtime {
+
+/// Runs one task of a grid. Tasks that run at the same time have different `worker` numbers.
+using Task = void (*)(const void* closure, std::int64_t task, std::int64_t worker);
+
+/// All that compiled code may ask of its host.
+struct Services {
+  /// Runs tasks 0 to count - 1 in any order and returns when all are done. Tasks do not nest.
+  void (*parallel_for)(const Services* self, Task task, const void* closure, std::int64_t count);
+};
+
+/// `arguments` holds the inputs, then the constants, then the array of run-time sizes.
+/// `workspace` holds the arena, then one scratch area for each worker.
+using Entry = void (*)(const void* const* arguments, void* const* results, void* workspace,
+                       const Services* services);
+
+inline constexpr const char* entry_symbol = "run";
+
+}  // namespace gx::runtime

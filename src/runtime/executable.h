@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/hardware.h"
+#include "base/type.h"
+#include "runtime/memory.h"
+
+namespace gx::runtime {
+
+class ThreadPool;
+
+/// A compiled program as plain data.
+struct Image {
+  Hardware hardware;
+  /// Relocatable ELF objects that refer to each other by name; one defines `entry_symbol`.
+  std::vector<std::string> objects;
+  std::vector<Memory> constants;
+  Types parameters;
+  Types results;
+  /// For each result, the donated parameter whose memory it takes over, if any.
+  std::vector<std::optional<int>> result_aliases;
+  /// Both are multiples of 64.
+  Extent arena_bytes;
+  Extent scratch_bytes_per_worker;
+};
+
+/// A program that is loaded and ready. Many threads may run it at once.
+class Executable {
+ public:
+  explicit Executable(Image image);
+  ~Executable();
+
+  const Image& image() const { return image_; }
+
+  /// Runs on the process's thread pool, or on `pool`. Subnormals are flushed meanwhile.
+  /// No result may overlap another result or an argument, except that an aliased result must be
+  /// the very memory of its parameter, which no other argument may then overlap.
+  /// `sizes[i]` is the value of `Extent::symbol(i)`.
+  void run(std::span<const void* const> arguments, std::span<void* const> results,
+           std::span<const int64_t> sizes = {}, ThreadPool* pool = nullptr) const;
+
+ private:
+  struct Code;
+  Image image_;
+  std::unique_ptr<Code> code_;
+};
+
+}  // namespace gx::runtime

@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+
+# Helpers that several test programs share. Each program links only the parts it calls.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+if(support_sources)
+  add_library(test_support STATIC ${support_sources})
+  target_include_directories(test_support PRIVATE .)
+  target_link_libraries(test_support PUBLIC gradix_ir GTest::gtest)
+endif()
+
+# One test program per layer, from the folder of the same name.
+foreach(layer ${GRADIX_LAYERS})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources)
+    add_executable(${layer}_test ${sources})
+    target_include_directories(${layer}_test PRIVATE .)
+    target_link_libraries(${layer}_test PRIVATE $<TARGET_NAME_IF_EXISTS:test_support>
+                                                gradix_${layer} GTest::gmock GTest::gtest_main)
+    add_test(NAME ${layer} COMMAND ${layer}_test)
+    set_tests_properties(${layer} PROPERTIES ENVIRONMENT GRADIX_CACHE_DIR=)
+  endif()
+endforeach()
