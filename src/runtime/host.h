@@ -1,10 +1,18 @@
 #pragma once
 
+#include <string_view>
+
 #include "base/hardware.h"
 
 namespace gx::runtime {
 
 /// This machine, as capped by GRADIX_CPU_FEATURES and GRADIX_NUM_THREADS.
 const Hardware& host_hardware();
+
+/// As `host_hardware`, but reads the processor and the environment anew.
+Hardware detect_hardware();
+
+/// `hardware` without what lies beyond `features`: "avx2", "avx512", "avx512_bf16" or "amx".
+Hardware cap_features(Hardware hardware, std::string_view features);
 
 }  // namespace gx::runtime

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace gx::runtime {
 
@@ -12,23 +14,41 @@ class Memory {
   Memory() = default;
   /// Throws an Error if the bytes cannot be had.
   explicit Memory(std::int64_t bytes);
-  Memory(const Memory& other);
-  Memory(Memory&& other) noexcept;
-  Memory& operator=(Memory other) noexcept;
-  ~Memory();
+  Memory(const Memory& other) : block_(other.block_) {
+    if (block_ != nullptr) block_->handles.fetch_add(1, std::memory_order_relaxed);
+  }
+  Memory(Memory&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
+  Memory& operator=(Memory other) noexcept {
+    std::swap(block_, other.block_);
+    return *this;
+  }
+  ~Memory() {
+    if (block_ != nullptr) drop();
+  }
 
-  std::byte* data() const;
-  std::int64_t size() const;
+  std::byte* data() const {
+    return block_ != nullptr ? reinterpret_cast<std::byte*>(block_ + 1) : nullptr;
+  }
+  std::int64_t size() const { return block_ != nullptr ? block_->size : 0; }
   /// Whether no other handle refers to these bytes.
-  bool is_unique() const;
+  bool is_unique() const {
+    return block_ != nullptr && block_->handles.load(std::memory_order_acquire) == 1;
+  }
   explicit operator bool() const { return block_ != nullptr; }
 
  private:
-  struct Block;
+  /// The cache line before the bytes.
+  struct alignas(64) Block {
+    std::atomic<std::int64_t> handles;
+    std::int64_t size;
+  };
+
+  void drop() noexcept;
+
   Block* block_ = nullptr;
 };
 
-/// Returns the pool's idle memory to the system.
+/// Returns the pool's idle memory to the system, but for the small blocks of other threads.
 void release_cached_memory();
 
 }  // namespace gx::runtime

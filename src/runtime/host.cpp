@@ -1,0 +1,127 @@
+#include "runtime/host.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "runtime/limits.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace gx::runtime {
+namespace {
+
+void set_instructions(Hardware& hardware, InstructionSet instructions) {
+  hardware.instructions = instructions;
+  hardware.vector_registers = instructions == InstructionSet::avx2 ? 16 : 32;
+  hardware.vector_bytes = instructions == InstructionSet::avx512 ? 64
+                          : instructions == InstructionSet::avx2 ? 32
+                                                                 : 16;
+}
+
+#ifdef __x86_64__
+
+struct Leaf {
+  explicit Leaf(unsigned number) { __get_cpuid_count(number, 0, &eax, &ebx, &ecx, &edx); }
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+/// Linux saves the tile registers only for a process that has asked for them.
+bool acquire_amx() {
+  constexpr unsigned bfloat16_and_tiles = 1U << 22 | 1U << 24;
+  constexpr int request_permission = 0x1023;
+  constexpr int tile_data = 18;
+  return (Leaf(7).edx & bfloat16_and_tiles) == bfloat16_and_tiles &&
+         syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+}
+
+Hardware detect_instructions() {
+  __builtin_cpu_init();
+  const bool has_baseline = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                            __builtin_cpu_supports("bmi2") && (Leaf(1).ecx & bit_F16C) != 0;
+  require(has_baseline, "hardware", "this processor lacks one of AVX2, FMA, F16C and BMI2");
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  Hardware hardware;
+  set_instructions(hardware, has_avx512 ? InstructionSet::avx512 : InstructionSet::avx2);
+  if (has_avx512 && __builtin_cpu_supports("avx512bf16")) {
+    hardware.bfloat16_unit = acquire_amx() ? MatrixUnit::amx : MatrixUnit::dot_product;
+  }
+  return hardware;
+}
+
+#else
+
+Hardware detect_instructions() {
+  Hardware hardware;
+  set_instructions(hardware, InstructionSet::neon);
+  return hardware;
+}
+
+#endif
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+int parse_thread_count(std::string_view text) {
+  constexpr int most = 4096;
+  int count = 0;
+  const char* end = text.data() + text.size();
+  const bool is_number = std::from_chars(text.data(), end, count).ptr == end;
+  require(is_number && count >= 1 && count <= most, "GRADIX_NUM_THREADS",
+          "expected a number from 1 to {}, got '{}'", most, text);
+  return count;
+}
+
+}  // namespace
+
+Hardware cap_features(Hardware hardware, std::string_view features) {
+  struct Level {
+    std::string_view name;
+    InstructionSet instructions;
+    MatrixUnit unit;
+  };
+  static constexpr auto levels = std::to_array<Level>({
+      {"avx2", InstructionSet::avx2, MatrixUnit::none},
+      {"avx512", InstructionSet::avx512, MatrixUnit::none},
+      {"avx512_bf16", InstructionSet::avx512, MatrixUnit::dot_product},
+      {"amx", InstructionSet::avx512, MatrixUnit::amx},
+  });
+  const auto* level = std::ranges::find(levels, features, &Level::name);
+  require(level != levels.end(), "GRADIX_CPU_FEATURES",
+          "expected avx2, avx512, avx512_bf16 or amx, got '{}'", features);
+  if (hardware.instructions == InstructionSet::avx512) {
+    set_instructions(hardware, level->instructions);
+    hardware.bfloat16_unit = std::min(hardware.bfloat16_unit, level->unit);
+  }
+  return hardware;
+}
+
+Hardware detect_hardware() {
+  Hardware hardware = detect_instructions();
+  // Where the C library does not know a cache, the modest default stands.
+  if (const auto bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) hardware.l1_bytes = bytes;
+  if (const auto bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) hardware.l2_bytes = bytes;
+  hardware.cores = static_cast<int>(sysconf(_SC_NPROCESSORS_CONF));
+
+  const std::string_view threads = environment("GRADIX_NUM_THREADS");
+  hardware.threads = threads.empty() ? processor_limit() : parse_thread_count(threads);
+  const std::string_view features = environment("GRADIX_CPU_FEATURES");
+  return features.empty() ? hardware : cap_features(hardware, features);
+}
+
+const Hardware& host_hardware() {
+  static const Hardware hardware = detect_hardware();
+  return hardware;
+}
+
+}  // namespace gx::runtime

@@ -1,0 +1,137 @@
+#include "runtime/memory.h"
+
+#include <array>
+#include <cstdlib>
+#include <new>
+
+#include "base/error.h"
+#include "runtime/limits.h"
+#include "runtime/page_pool.h"
+#include "runtime/size_class.h"
+
+namespace gx::runtime {
+namespace {
+
+constexpr int64_t line_bytes = 64;
+constexpr int64_t largest_small = 128 << 10;
+constexpr int64_t idle_bytes_per_thread = 4 << 20;
+
+using SmallClass = SizeClass<line_bytes, 8>;
+
+/// One thread's idle small blocks. It has no destructor, so that reaching it needs no guard and
+/// handles can still be dropped while the thread exits.
+class SmallPool {
+ public:
+  void* take(SmallClass size) {
+    Idle*& head = lists_[size.index];
+    if (head == nullptr) return allocate(size);
+    room_ += size.bytes;
+    return std::exchange(head, head->next);
+  }
+
+  void put(void* block, SmallClass size) {
+    if (!opened_) [[unlikely]] {
+      open();
+    }
+    if (room_ < size.bytes) return std::free(block);
+    room_ -= size.bytes;
+    lists_[size.index] = new (block) Idle{lists_[size.index], size.bytes};
+  }
+
+  void release() {
+    for (Idle*& head : lists_) {
+      while (head != nullptr) {
+        room_ += head->bytes;
+        std::free(std::exchange(head, head->next));
+      }
+    }
+  }
+
+ private:
+  struct Idle {
+    Idle* next;
+    int64_t bytes;
+  };
+
+  struct Closer {
+    SmallPool* pool;
+    ~Closer() {
+      pool->release();
+      pool->room_ = 0;
+    }
+  };
+
+  static void* allocate(SmallClass size) {
+    if (void* block = std::aligned_alloc(line_bytes, size.bytes)) return block;
+    release_cached_memory();
+    return std::aligned_alloc(line_bytes, size.bytes);
+  }
+
+  void open() {
+    thread_local const Closer closer{this};
+    opened_ = true;
+    room_ = idle_bytes_per_thread;
+  }
+
+  std::array<Idle*, SmallClass(largest_small + line_bytes).index + 1> lists_{};
+  int64_t room_ = 0;
+  bool opened_ = false;
+};
+
+constinit thread_local SmallPool small_pool;
+
+PagePool& page_pool() {
+  // Never destroyed, since static objects may hold handles.
+  static auto* const pool = new PagePool(memory_limit());
+  return *pool;
+}
+
+/// Where in its first page a large block starts. Arrays that a loop walks together would fight
+/// over the same cache sets if all began at one offset.
+int64_t next_page_offset() {
+  static constinit std::atomic<unsigned> blocks = 0;
+  constexpr int64_t step = 11 * line_bytes;
+  return blocks.fetch_add(1, std::memory_order_relaxed) * step % PagePool::page_bytes;
+}
+
+std::byte* take_large(int64_t bytes) {
+  if (bytes > page_pool().limit()) return nullptr;
+  std::byte* pages = page_pool().take(bytes + PagePool::page_bytes);
+  return pages != nullptr ? pages + next_page_offset() : nullptr;
+}
+
+void put_large(std::byte* block, int64_t bytes) {
+  std::byte* pages = block - reinterpret_cast<uintptr_t>(block) % PagePool::page_bytes;
+  page_pool().put(pages, bytes + PagePool::page_bytes);
+}
+
+}  // namespace
+
+Memory::Memory(int64_t bytes) {
+  static_assert(sizeof(Block) == line_bytes);
+  require(bytes >= 0, "allocate", "the size {} is negative", bytes);
+  void* place =
+      bytes <= largest_small ? small_pool.take(SmallClass(bytes + line_bytes)) : take_large(bytes);
+  if (place == nullptr) {
+    fail("allocate", "out of memory for {} bytes; large arrays hold {} of the {} bytes allowed",
+         bytes, page_pool().live_bytes(), page_pool().limit());
+  }
+  block_ = new (place) Block{1, bytes};
+}
+
+void Memory::drop() noexcept {
+  // A sole owner races with nobody, which saves the locked instruction.
+  if (!is_unique() && block_->handles.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (block_->size <= largest_small) {
+    small_pool.put(block_, SmallClass(block_->size + line_bytes));
+  } else {
+    put_large(reinterpret_cast<std::byte*>(block_), block_->size);
+  }
+}
+
+void release_cached_memory() {
+  small_pool.release();
+  page_pool().release();
+}
+
+}  // namespace gx::runtime
