@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+
+namespace gx::runtime {
+
+/// Relocatable ELF objects, linked by their global names into one mapping that is executable and
+/// no longer writable. They may hold code and constants, and call memcpy, memmove and memset.
+///
+/// With GRADIX_PERF_MAP=1 their functions are listed in /tmp/perf-PID.map, where perf finds them.
+class LoadedCode {
+ public:
+  explicit LoadedCode(std::span<const std::string> objects);
+
+  /// The address of a global symbol. Throws if no object defines it.
+  void* find(const std::string& symbol) const;
+
+ private:
+  class Linker;
+  struct Unmap {
+    size_t bytes;
+    void operator()(std::byte* mapping) const;
+  };
+
+  std::unique_ptr<std::byte, Unmap> mapping_{nullptr, Unmap{0}};
+  std::unordered_map<std::string, std::byte*> globals_;
+};
+
+}  // namespace gx::runtime
