@@ -1,0 +1,10 @@
+#pragma once
+
+#include <gradix/array.h>
+#include <gradix/creation.h>
+#include <gradix/elementwise.h>
+#include <gradix/linalg.h>
+#include <gradix/manipulation.h>
+#include <gradix/nn.h>
+#include <gradix/random.h>
+#include <gradix/reductions.h>
