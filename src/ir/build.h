@@ -33,6 +33,8 @@ Value move_axis(Value x, int from, int to);
 /// Broadcasts along a new axis at position `axis`.
 Value insert_axis(Value x, int axis, Extent extent);
 Value slice_axis(Value x, int axis, Range range);
+Value pad_axis(Value x, int axis, Padding padding, double fill = 0);
+Value concatenate(Values parts, int axis);
 /// The value with its batch axis at `axis`, broadcast there if it has none.
 Value batch_at(const Batched& x, int axis, Extent size);
 
@@ -42,6 +44,8 @@ Region combiner(BinaryKind kind, DType dtype);
 Region overwrite(DType dtype);
 /// The op of a region that is one binary op on its two parameters.
 std::optional<BinaryKind> combiner_kind(const Graph& region);
+/// Whether a combiner returns its second tuple as it is.
+bool is_overwrite(const Graph& region);
 /// The identity of add, multiply, maximum, minimum, and, or or xor.
 Literal identity_of(BinaryKind kind, DType dtype);
 Value reduce(BinaryKind kind, Value x, Axes axes);

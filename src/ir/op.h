@@ -64,6 +64,7 @@ class Op {
 
   /// Such as "add" or "dot_general".
   std::string_view name() const;
+  const Traits& traits() const;
   /// Regions compare by identity.
   bool operator==(const Op& other) const;
   size_t hash() const;

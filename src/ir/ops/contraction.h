@@ -1,8 +1,7 @@
 #pragma once
 
-#include "ir/literal.h"
 #include "ir/ops/movement.h"
-#include "ir/value.h"
+#include "ir/rules.h"
 
 // Both operands have one element type. The result's may be a wider one of the same kind; the sum
 // is held in it, or in float32 if it is a small float.
@@ -11,12 +10,19 @@ namespace gx::ir {
 /// The result's axes are the batch axes, the left operand's free axes, then the right one's.
 struct Dot {
   static constexpr std::string_view name = "dot_general";
+  static constexpr Traits traits = {.operands = 2, .derivative = Derivative::partly_linear};
   Axes lhs_batch;
   Axes rhs_batch;
   Axes lhs_contracting;
   Axes rhs_contracting;
   DType dtype = float32;
   bool operator==(const Dot&) const = default;
+
+  Type infer(const Type& lhs, const Type& rhs) const;
+  Literal evaluate(const Type& result, const Literal& lhs, const Literal& rhs) const;
+  Tangent jvp(Value result, const Dual& lhs, const Dual& rhs) const;
+  Tangents transpose(Value cotangent, const Slot& lhs, const Slot& rhs) const;
+  Batched batch(Extent batch_size, const Batched& lhs, const Batched& rhs) const;
 };
 
 /// How the kernel moves along one spatial axis. Interior padding dilates the input.
@@ -33,9 +39,16 @@ struct ConvolutionAxis {
 ///   result  [batch, spatial..., group, out]
 struct Convolution {
   static constexpr std::string_view name = "convolution";
+  static constexpr Traits traits = {.operands = 2, .derivative = Derivative::partly_linear};
   std::vector<ConvolutionAxis> axes;
   DType dtype = float32;
   bool operator==(const Convolution&) const = default;
+
+  Type infer(const Type& input, const Type& kernel) const;
+  Literal evaluate(const Type& result, const Literal& input, const Literal& kernel) const;
+  Tangent jvp(Value result, const Dual& input, const Dual& kernel) const;
+  Tangents transpose(Value cotangent, const Slot& input, const Slot& kernel) const;
+  Batched batch(Extent batch_size, const Batched& input, const Batched& kernel) const;
 };
 
 }  // namespace gx::ir

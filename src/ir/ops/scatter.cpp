@@ -1,0 +1,33 @@
+#include "ir/axes.h"
+#include "ir/build.h"
+#include "ir/checks.h"
+#include "ir/ops/index_map.h"
+
+namespace gx::ir {
+
+Types Scatter::infer(std::span<const Type> operands) const {
+  require(operands.size() % 2 == 1, name, "takes arrays, indices and as many updates, not {}",
+          listed(operands));
+  const size_t count = operands.size() / 2;
+  const auto arrays = operands.first(count);
+  const auto updates = operands.last(count);
+  require_same_shapes(name, arrays);
+  require_same_shapes(name, updates);
+  for (size_t i = 0; i < count; ++i) require_same_dtype(name, arrays[i], updates[i]);
+  require_combiner(name, combiner, arrays);
+
+  const Type& x = arrays[0];
+  const Type& indices = operands[count];
+  require_axes(name, "window axes", map.window_axes, updates[0]);
+  require(map.window_axes.size() == map.operand_window_axes(x.rank()).size(), name,
+          "the window axes {} of {} do not cover the remaining axes of {}", listed(map.window_axes),
+          updates[0], x);
+  const Extents shape =
+      slices_shape(name, map, x, indices, slice_sizes_of(map, x.rank(), updates[0].shape));
+  require(may_equal(shape, updates[0].shape), name,
+          "updates of {} at indices {} must have shape {}, not {}", x, indices, listed(shape),
+          updates[0]);
+  return {arrays.begin(), arrays.end()};
+}
+
+}  // namespace gx::ir

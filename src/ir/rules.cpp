@@ -1,0 +1,74 @@
+// Puts the rules of each op struct behind the one interface of Op.
+
+#include "ir/rules.h"
+
+#include <utility>
+
+#include "ir/checks.h"
+
+namespace gx::ir {
+namespace {
+
+template <class T, Derivative... Kinds>
+constexpr bool derivative_is = ((T::traits.derivative == Kinds) || ...);
+
+template <class T>
+constexpr bool states_jvp = derivative_is<T, Derivative::partly_linear, Derivative::nonlinear>;
+template <class T>
+constexpr bool states_transpose = derivative_is<T, Derivative::partly_linear, Derivative::linear>;
+template <class T>
+constexpr bool states_batch =
+    T::traits.operands != 0 && !T::traits.elementwise && !derivative_is<T, Derivative::of_regions>;
+
+/// An op with exactly the rules that its traits call for.
+template <class T>
+concept Primitive = requires {
+  &T::infer;
+  &T::evaluate;
+  requires states_jvp<T> == requires { &T::jvp; };
+  requires states_transpose<T> == requires { &T::transpose; };
+  requires states_batch<T> == requires { &T::batch; };
+};
+
+template <Primitive... Ops>
+constexpr bool all_primitive(OpList<Ops...>) {
+  return true;
+}
+static_assert(all_primitive(AllOps{}));
+
+/// Calls a rule of T with the operands in the form that it takes them.
+template <class T, class Operand, class Rule>
+auto spread(std::span<const Operand> operands, const Rule& rule) {
+  if constexpr (T::traits.operands == Traits::variadic) {
+    return rule(operands);
+  } else {
+    return [&]<size_t... I>(std::index_sequence<I...>) {
+      return rule(operands[I]...);
+    }(std::make_index_sequence<T::traits.operands>());
+  }
+}
+
+/// What a rule returned, one item or several, as a vector.
+template <class Item, class Returned>
+std::vector<Item> as_vector(Returned returned) {
+  if constexpr (std::is_same_v<Returned, std::vector<Item>>) {
+    return returned;
+  } else {
+    return {Item(std::move(returned))};
+  }
+}
+
+}  // namespace
+
+Types Op::infer(std::span<const Type> operands) const {
+  const int count = traits().operands;
+  require(count == Traits::variadic || count == std::ssize(operands), name(),
+          "takes {} operands, not {}", count, listed(operands));
+  Types results = visit([&]<class T>(const T& op) {
+    return as_vector<Type>(spread<T>(operands, [&](const auto&... x) { return op.infer(x...); }));
+  });
+  for (const Type& result : results) require_valid(name(), result);
+  return results;
+}
+
+}  // namespace gx::ir
