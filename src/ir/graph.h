@@ -113,14 +113,20 @@ class ValueMap {
 /// other than a parameter, and runs with that node's source line as the call site.
 template <class T, class Apply>
 std::vector<T> interpret(const Graph& graph, const std::vector<T>& arguments, Apply&& apply) {
-  ValueMap<T> values(graph);
-  values.set(graph.parameters(), arguments);
+  ValueMap<std::optional<T>> table(graph);
+  const auto write = [&](const Values& values, const std::vector<T>& items) {
+    table.set(values, {items.begin(), items.end()});
+  };
+  const auto read = [&](const Values& values) {
+    return map_each(values, [&](Value value) { return *table[value]; });
+  };
+  write(graph.parameters(), arguments);
   for (const Node& node : graph.nodes()) {
     if (node.op.is<Parameter>()) continue;
     const auto site = CallSite::replace(node.location);
-    values.set(node.results(), apply(node, values[node.operands]));
+    write(node.results(), apply(node, read(node.operands)));
   }
-  return values[graph.results()];
+  return read(graph.results());
 }
 
 /// Emits a copy of the graph's ops, applied to `arguments`.

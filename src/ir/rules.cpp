@@ -58,6 +58,21 @@ std::vector<Item> as_vector(Returned returned) {
   }
 }
 
+template <class T>
+constexpr bool has_several_results = requires(T op, std::span<const Type> operands) {
+  { op.infer(operands) } -> std::same_as<Types>;
+};
+
+/// One item per result, in the form that the rules of T take them.
+template <class T, class Item>
+const auto& per_result(const std::vector<Item>& items) {
+  if constexpr (has_several_results<T>) {
+    return items;
+  } else {
+    return items[0];
+  }
+}
+
 }  // namespace
 
 Types Op::infer(std::span<const Type> operands) const {
@@ -69,6 +84,14 @@ Types Op::infer(std::span<const Type> operands) const {
   });
   for (const Type& result : results) require_valid(name(), result);
   return results;
+}
+
+Literals Op::evaluate(std::span<const Literal> operands) const {
+  const Types results = infer(map_each(operands, &Literal::type));
+  return visit([&]<class T>(const T& op) {
+    return as_vector<Literal>(spread<T>(
+        operands, [&](const auto&... x) { return op.evaluate(per_result<T>(results), x...); }));
+  });
 }
 
 }  // namespace gx::ir

@@ -2,6 +2,7 @@
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/ops/kinds.h"
+#include "ir/reference.h"
 
 namespace gx::ir {
 namespace {
@@ -43,6 +44,10 @@ Type Binary::infer(const Type& a, const Type& b) const {
   if (kind != BinaryKind::complex) return a;
   require(!is_small_float(a.dtype), op, "takes float32 or float64 parts, not {}", a);
   return a.with(complex_type(a.dtype));
+}
+
+Literal Binary::evaluate(const Type& result, const Literal& a, const Literal& b) const {
+  return generate(result, [&](int64_t at) { return compute(kind, load(a, at), load(b, at)); });
 }
 
 }  // namespace gx::ir

@@ -2,8 +2,19 @@
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
+#include "ir/evaluate.h"
+#include "ir/reference.h"
 
 namespace gx::ir {
+namespace {
+
+/// The bytes of one step of a stack, which lie together.
+std::span<std::byte> step_of(const Literal& stack, int64_t step) {
+  const int64_t bytes = stack.type().bytes().value() / stack.type().shape[0].value();
+  return {stack.data() + step * bytes, static_cast<size_t>(bytes)};
+}
+
+}  // namespace
 
 Types While::infer(std::span<const Type> operands) const {
   require(invariants >= 0 && invariants <= std::ssize(operands), name,
@@ -12,6 +23,14 @@ Types While::infer(std::span<const Type> operands) const {
   require_signature(name, "condition", condition, operands, Types{{bool_}});
   require_signature(name, "body", body, operands, state);
   return {state.begin(), state.end()};
+}
+
+Literals While::evaluate(const Types& /*results*/, std::span<const Literal> operands) const {
+  Literals arguments(operands.begin(), operands.end());
+  while (load(ir::evaluate(*condition, arguments)[0]).bits() != 0) {
+    std::ranges::move(ir::evaluate(*body, arguments), arguments.begin() + invariants);
+  }
+  return {arguments.begin() + invariants, arguments.end()};
 }
 
 Types Scan::infer(std::span<const Type> operands) const {
@@ -37,6 +56,28 @@ Types Scan::infer(std::span<const Type> operands) const {
   return results;
 }
 
+Literals Scan::evaluate(const Types& results, std::span<const Literal> operands) const {
+  Literals arguments(operands.begin(), operands.end());
+  Literals outputs = allocate(results);
+  const int64_t steps = length.value();
+  for (int64_t done = 0; done < steps; ++done) {
+    const int64_t step = reverse ? steps - 1 - done : done;
+    for (size_t i = invariants + carries; i < operands.size(); ++i) {
+      const Type& stack = operands[i].type();
+      arguments[i] = Literal(Type{stack.dtype, erased(stack.shape, 0)});
+      std::ranges::copy(step_of(operands[i], step), arguments[i].data());
+    }
+    const Literals given = ir::evaluate(*body, arguments);
+    std::copy_n(given.begin(), carries, arguments.begin() + invariants);
+    for (size_t i = carries; i < given.size(); ++i) {
+      const std::span<std::byte> target = step_of(outputs[i], step);
+      std::copy_n(given[i].data(), target.size(), target.data());
+    }
+  }
+  std::copy_n(arguments.begin() + invariants, carries, outputs.begin());
+  return outputs;
+}
+
 Types Case::infer(std::span<const Type> operands) const {
   require(!operands.empty() && operands[0] == Type{int32}, name,
           "the first of {} must be an int32 scalar", listed(operands));
@@ -50,13 +91,29 @@ Types Case::infer(std::span<const Type> operands) const {
   return results;
 }
 
+Literals Case::evaluate(const Types& /*results*/, std::span<const Literal> operands) const {
+  const std::uint64_t chosen =
+      std::min<std::uint64_t>(load(operands[0]).bits(), branches.size() - 1);
+  return ir::evaluate(*branches[chosen], {operands.begin() + 1, operands.end()});
+}
+
 Types Call::infer(std::span<const Type> operands) const {
   return require_takes(name, "body", body, operands);
 }
 
+Literals Call::evaluate(const Types& /*results*/, std::span<const Literal> operands) const {
+  return ir::evaluate(*body, {operands.begin(), operands.end()});
+}
+
 Type StopGradient::infer(const Type& x) const { return x; }
 
+Literal StopGradient::evaluate(const Type& /*result*/, const Literal& x) const { return x; }
+
 Types Barrier::infer(std::span<const Type> operands) const {
+  return {operands.begin(), operands.end()};
+}
+
+Literals Barrier::evaluate(const Types& /*results*/, std::span<const Literal> operands) const {
   return {operands.begin(), operands.end()};
 }
 

@@ -2,6 +2,7 @@
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/ops/contraction.h"
+#include "ir/reference.h"
 
 namespace gx::ir {
 namespace {
@@ -35,6 +36,33 @@ Type Convolution::infer(const Type& input, const Type& kernel) const {
     result.shape[i + 1] = windows_of(axis, kernel.shape[i]).count(padded);
   }
   return result;
+}
+
+Literal Convolution::evaluate(const Type& result, const Literal& input,
+                              const Literal& kernel) const {
+  const int n = static_cast<int>(axes.size());
+  Pad pad{std::vector<Padding>(n + 3)};
+  for (int i = 0; i < n; ++i) pad.axes[i + 1] = axes[i].padding;
+  const Literal padded =
+      Op(pad).evaluate(Literals{input, Literal::scalar(input.type().dtype, 0)})[0];
+
+  const Extents summed = pick(kernel.type().shape, axis_range(0, n + 1));
+  const Literal products(result);
+  for_each_index(result.shape, [&](const Index& index) {
+    Index in_input = index;
+    Index in_kernel = index;  // Ends in the group and the output feature, as the result does.
+    SumOfProducts sum(dtype);
+    for_each_index(summed, [&](const Index& tap) {
+      for (int i = 0; i < n; ++i) {
+        in_input[i + 1] = index[i + 1] * axes[i].stride + tap[i] * axes[i].kernel_dilation;
+      }
+      in_input.back() = tap.back();
+      std::ranges::copy(tap, in_kernel.begin());
+      sum.add(load(padded, in_input), load(kernel, in_kernel));
+    });
+    store(products, offset_of(result, index), sum.value());
+  });
+  return products;
 }
 
 }  // namespace gx::ir

@@ -1,14 +1,43 @@
-#include "ir/ops/elementwise.h"
+#include <array>
+#include <bit>
+
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
+#include "ir/ops/elementwise.h"
+#include "ir/reference.h"
 
 namespace gx::ir {
+namespace {
+
+using Words = std::array<std::uint32_t, 2>;
+
+Words threefry(Words key, Words x) {
+  static constexpr int rotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
+  const std::uint32_t schedule[] = {key[0], key[1], key[0] ^ key[1] ^ 0x1BD11BDA};
+  x = {x[0] + key[0], x[1] + key[1]};
+  for (std::uint32_t group = 1; group <= 5; ++group) {
+    for (const int rotation : rotations[(group - 1) % 2]) {
+      x[0] += x[1];
+      x[1] = std::rotl(x[1], rotation) ^ x[0];
+    }
+    x = {x[0] + schedule[group % 3], x[1] + schedule[(group + 1) % 3] + group};
+  }
+  return x;
+}
+
+}  // namespace
 
 Type Compare::infer(const Type& a, const Type& b) const {
   require_same_dtype(name, a, b);
   require_same_shape(name, a, b);
   return a.with(bool_);
+}
+
+Literal Compare::evaluate(const Type& result, const Literal& a, const Literal& b) const {
+  return generate(result, [&](int64_t at) {
+    return Scalar::boolean(holds(direction, load(a, at), load(b, at)));
+  });
 }
 
 Type Select::infer(const Type& condition, const Type& a, const Type& b) const {
@@ -19,7 +48,20 @@ Type Select::infer(const Type& condition, const Type& a, const Type& b) const {
   return a;
 }
 
+Literal Select::evaluate(const Type& result, const Literal& condition, const Literal& a,
+                         const Literal& b) const {
+  const Literal chosen(result);
+  for_each_index(result.shape, [&](const Index& index) {
+    copy_element(load(condition, index).bits() != 0 ? a : b, index, chosen, index);
+  });
+  return chosen;
+}
+
 Type Convert::infer(const Type& x) const { return x.with(dtype); }
+
+Literal Convert::evaluate(const Type& result, const Literal& x) const {
+  return generate(result, [&](int64_t at) { return load(x, at).to(dtype); });
+}
 
 Type Bitcast::infer(const Type& x) const {
   require((x.dtype == bool_) == (dtype == bool_) && is_complex(x.dtype) == is_complex(dtype), name,
@@ -36,12 +78,28 @@ Type Bitcast::infer(const Type& x) const {
   return result;
 }
 
+Literal Bitcast::evaluate(const Type& result, const Literal& x) const {
+  return {result, x.memory()};
+}
+
 Types Threefry::infer(std::span<const Type> operands) const {
   const auto is_word = [](const Type& type) { return type.dtype == uint32; };
   require(operands.size() == 4 && std::ranges::all_of(operands, is_word), name,
           "takes four uint32 arrays, not {}", listed(operands));
   require_same_shapes(name, operands);
   return {operands[0], operands[0]};
+}
+
+Literals Threefry::evaluate(const Types& results, std::span<const Literal> operands) const {
+  const Literals hashes = allocate(results);
+  const auto in = map_each(operands, &Literal::elements<std::uint32_t>);
+  const auto out = map_each(hashes, &Literal::elements<std::uint32_t>);
+  for (size_t at = 0; at < out[0].size(); ++at) {
+    const Words hash = threefry({in[0][at], in[1][at]}, {in[2][at], in[3][at]});
+    out[0][at] = hash[0];
+    out[1][at] = hash[1];
+  }
+  return hashes;
 }
 
 }  // namespace gx::ir

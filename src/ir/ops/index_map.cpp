@@ -56,4 +56,13 @@ Extents slice_sizes_of(const IndexMap& map, int rank, const Extents& slices) {
   return sizes;
 }
 
+Index slice_start(const IndexMap& map, int rank, const Literal& indices, const Index& position) {
+  Index start(rank);
+  place(start, map.operand_batch_axes, pick(position, map.index_batch_axes));
+  for (int entry = 0; entry < std::ssize(map.indexed_axes); ++entry) {
+    start[map.indexed_axes[entry]] = load(indices, joined(position, Index{entry})).index();
+  }
+  return start;
+}
+
 }  // namespace gx::ir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/ops/indexing.h"
+#include "ir/reference.h"
 
 // What Gather and Scatter share. "The slices" are a gather's result or a scatter's updates.
 namespace gx::ir {
@@ -12,5 +13,8 @@ Extents slices_shape(std::string_view op, const IndexMap& map, const Type& x, co
 
 /// The elements along each axis of an operand of this rank that one of the slices takes.
 Extents slice_sizes_of(const IndexMap& map, int rank, const Extents& slices);
+
+/// Where in the operand the slice starts that a position in the indices names. It may not fit.
+Index slice_start(const IndexMap& map, int rank, const Literal& indices, const Index& position);
 
 }  // namespace gx::ir

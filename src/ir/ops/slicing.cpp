@@ -2,6 +2,7 @@
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/ops/movement.h"
+#include "ir/reference.h"
 
 namespace gx::ir {
 
@@ -15,6 +16,15 @@ Type Slice::infer(const Type& x) const {
             name, "the range {}:{}:{} does not fit axis {} of {}", start, limit, stride, axis, x);
   }
   return {x.dtype, map_each(ranges, &Range::count)};
+}
+
+Literal Slice::evaluate(const Type& result, const Literal& x) const {
+  return rearrange(result, x, [&](Index index) {
+    for (size_t axis = 0; axis < index.size(); ++axis) {
+      index[axis] = ranges[axis].start.value() + index[axis] * ranges[axis].stride;
+    }
+    return index;
+  });
 }
 
 Type Pad::infer(const Type& x, const Type& fill) const {
@@ -33,6 +43,19 @@ Type Pad::infer(const Type& x, const Type& fill) const {
   return result;
 }
 
+Literal Pad::evaluate(const Type& result, const Literal& x, const Literal& fill) const {
+  const Literal padded = rearrange(result, fill, [](const Index&) { return Index(); });
+  for_each_index(x.type().shape, [&](const Index& source) {
+    Index target = source;
+    for (size_t axis = 0; axis < target.size(); ++axis) {
+      target[axis] = axes[axis].low.value() + source[axis] * (axes[axis].interior + 1);
+      if (target[axis] < 0 || target[axis] >= result.shape[axis].value()) return;
+    }
+    copy_element(x, source, padded, target);
+  });
+  return padded;
+}
+
 Type Concatenate::infer(std::span<const Type> operands) const {
   require(!operands.empty(), name, "needs at least one array");
   Type result = operands[0];
@@ -45,6 +68,20 @@ Type Concatenate::infer(std::span<const Type> operands) const {
     result.shape[axis] += part.shape[axis];
   }
   return result;
+}
+
+Literal Concatenate::evaluate(const Type& result, std::span<const Literal> operands) const {
+  const Literal whole(result);
+  int64_t start = 0;
+  for (const Literal& part : operands) {
+    for_each_index(part.type().shape, [&](const Index& source) {
+      Index target = source;
+      target[axis] += start;
+      copy_element(part, source, whole, target);
+    });
+    start += part.type().shape[axis].value();
+  }
+  return whole;
 }
 
 }  // namespace gx::ir

@@ -2,6 +2,7 @@
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/ops/kinds.h"
+#include "ir/reference.h"
 
 namespace gx::ir {
 namespace {
@@ -52,6 +53,10 @@ Type Unary::infer(const Type& x) const {
   require_kind(name_of(kind), x, domain(kind).kinds);
   if (kind == is_finite) return x.with(bool_);
   return kind == abs || kind == real || kind == imag ? x.with(real_type(x.dtype)) : x;
+}
+
+Literal Unary::evaluate(const Type& result, const Literal& x) const {
+  return generate(result, [&](int64_t at) { return compute(kind, load(x, at)); });
 }
 
 }  // namespace gx::ir

@@ -2,6 +2,7 @@
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/ops/movement.h"
+#include "ir/reference.h"
 
 namespace gx::ir {
 
@@ -13,6 +14,13 @@ Type Windows::infer(const Type& x) const {
   Type result{x.dtype, inserted(x.shape, axis + 1, size)};
   result.shape[axis] = count(x.shape[axis]);
   return result;
+}
+
+Literal Windows::evaluate(const Type& result, const Literal& x) const {
+  return rearrange(result, x, [&](Index index) {
+    index[axis] = index[axis] * stride + index[axis + 1] * dilation;
+    return erased(std::move(index), axis + 1);
+  });
 }
 
 }  // namespace gx::ir
