@@ -56,11 +56,14 @@ enum class ExprKind : std::uint8_t {
   bitcast,
 };
 
-/// The values that an integer expression can take, both ends included.
+/// The values that an integer expression can take, both ends included. An end at plus or minus
+/// `unbounded` also stands for everything beyond it.
 struct Bounds {
   static constexpr int64_t unbounded = int64_t{1} << 62;
   int64_t low = -unbounded;
   int64_t high = unbounded;
+
+  bool within(int64_t first, int64_t last) const { return first <= low && high <= last; }
 };
 
 /// A handle to an interned expression: equal expressions are the same node.
@@ -93,9 +96,14 @@ struct ExprNode {
   const Buffer* buffer = nullptr;
 
   Bounds bounds;
+  /// A Bloom filter of the variables and loads below, which lets most walks stop early.
+  std::uint64_t leaves = 0;
   /// Grows in order of creation, so operands have lower ones.
   int id = 0;
 };
+
+/// The bit of `leaves` that stands for every load.
+inline constexpr std::uint64_t load_leaf = std::uint64_t{1} << 63;
 
 inline DType Expr::dtype() const { return node_->dtype; }
 
@@ -109,9 +117,9 @@ class Context {
 
   static Context& current();
   Expr intern(ExprNode node);
-  /// A node equal to no other.
-  Expr unique(ExprNode node);
-  Buffer* new_buffer(DType dtype, Extent size);
+  /// A variable equal to no other.
+  Expr new_variable(DType dtype, Bounds bounds = {});
+  Buffer* new_buffer(Extent bytes);
 
  private:
   struct Tables;
@@ -124,6 +132,10 @@ Expr constant(DType dtype, double value);
 /// The constant with these bits; for an integer type, that integer.
 Expr from_bits(DType dtype, std::uint64_t bits);
 inline Expr boolean(bool value) { return from_bits(bool_, value ? 1 : 0); }
+
+inline bool is_constant(Expr x) { return x->kind == ExprKind::constant; }
+inline bool is_true(Expr x) { return is_constant(x) && x->immediate != 0; }
+inline bool is_false(Expr x) { return is_constant(x) && x->immediate == 0; }
 
 // Operands have one type, which for arithmetic is not a small float. Floats round to nearest and
 // are never fused or reordered; subnormals may read and round as zero. Integers wrap.

@@ -1,0 +1,370 @@
+#include "kernel/contraction.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "kernel/analysis.h"
+#include "kernel/rewrite.h"
+#include "kernel/staging.h"
+
+namespace gx::kernel {
+namespace {
+
+/// Below this many cycles, waking other workers costs more than it saves.
+constexpr double min_shared_cycles = 8000;
+/// With at most this many rows, the right side is used too few times to be worth staging.
+constexpr int64_t few_rows = 16;
+/// Rough cycles to move one cache line: straight, and turned by a transposition.
+constexpr double copy_cycles = 5;
+constexpr double turn_cycles = 10;
+
+Expr before_widening(Expr x) {
+  const bool widened = x->kind == ExprKind::cast && is_small_float(x->operands[0].dtype());
+  return widened ? x->operands[0] : x;
+}
+
+/// `count` equal blocks that cover an extent, of which the last may be cut short.
+struct Blocks {
+  Index extent;
+  int64_t size = 1;
+  /// A number that divides every block's extent.
+  int64_t granule = 1;
+
+  Index count() const { return ceil_div(extent, size); }
+  Index origin(Index block) const { return block * size; }
+  Index extent_of(Index block) const {
+    if (extent % size == 0) return size;
+    return min(Index(size / granule), extent / granule - block * (size / granule)) * granule;
+  }
+};
+
+/// The fewest blocks of at most about `limit`, as even as whole multiples allow.
+Blocks split_evenly(Index extent, int64_t limit, int64_t multiple) {
+  const int64_t total = std::max<int64_t>(extent.estimate(limit), 1);
+  const int64_t size = round_up(gx::ceil_div(total, gx::ceil_div(total, limit)), multiple);
+  return {extent, size, extent % multiple == 0 ? multiple : 1};
+}
+
+/// A contraction with one axis of each kind, and the way chosen to run it.
+class Generator {
+ public:
+  Generator(const Contraction& contraction, const MatrixEngine& engine)
+      : engine_(engine), batch_(contraction.batch), sum_(contraction.sum) {
+    const Axis rows = new_axis(volume(contraction.rows));
+    const Axis columns = new_axis(volume(contraction.columns));
+    const Axis depth = new_axis(volume(contraction.depth));
+    Rewriter flat;
+    flat.replace(contraction.rows, rows.variable);
+    flat.replace(contraction.columns, columns.variable);
+    flat.replace(contraction.depth, depth.variable);
+    finals_ = flat(contraction.finals);
+
+    const Expr lhs = before_widening(contraction.lhs);
+    const Expr rhs = before_widening(contraction.rhs);
+    format_ = engine.format(lhs.dtype() == rhs.dtype() ? lhs.dtype() : sum_.dtype(), sum_.dtype(),
+                            rows.extent.estimate(), columns.extent.estimate());
+    const bool narrow = format_.operand != sum_.dtype();
+    left_ = {flat(narrow ? lhs : contraction.lhs), rows, depth};
+    right_ = {flat(narrow ? rhs : contraction.rhs), columns, depth};
+
+    const auto is_minor = [&](const Axis& axis) {
+      return constant_stride(contraction.finals[0].target.offset, axis.variable) == 1;
+    };
+    output_turned_ = std::ranges::any_of(contraction.rows, is_minor);
+  }
+
+  double multiply_cycles() const {
+    const double padded = static_cast<double>(round_up(rows(), format_.rows)) *
+                          static_cast<double>(round_up(columns(), format_.columns));
+    return estimated_volume(batch_) * padded * static_cast<double>(depth()) / engine_.rate(format_);
+  }
+
+  /// The cost with the sides this way round.
+  double cycles() const {
+    const auto lines = [&](int64_t a, int64_t b) {
+      return estimated_volume(batch_) * static_cast<double>(a * b) * itemsize(format_.operand) / 64;
+    };
+    const double right_cycles = right_.runs_along_depth() ? turn_cycles : copy_cycles;
+    return multiply_cycles() + (left_stays() ? 0 : lines(rows(), depth()) * copy_cycles) +
+           (right_stays() ? 0 : lines(depth(), columns()) * right_cycles) +
+           (output_turned_ ? lines(rows(), columns()) * turn_cycles : 0);
+  }
+
+  void generate(Block& block, const ContractionPlace& place) {
+    const bool shared = multiply_cycles() >= min_shared_cycles;
+    stage_ahead(place);
+    choose_blocks(shared ? place.workers : 1);
+    const Indices counts = {volume(batch_), column_blocks_.count(), row_blocks_.count()};
+    const auto task = [&](Block& body, Index number) {
+      const Indices at = unflatten(number, counts);
+      generate_task(body, at[0], at[2], at[1]);
+    };
+    if (shared && place.workers > 1) {
+      block.grid(counts[0] * counts[1] * counts[2], task);
+    } else {
+      block.loop(counts[0] * counts[1] * counts[2], task);
+    }
+  }
+
+ private:
+  int64_t rows() const { return left_.free.extent.estimate(); }
+  int64_t columns() const { return right_.free.extent.estimate(); }
+  int64_t depth() const { return left_.depth.extent.estimate(); }
+  int64_t word_bytes() const { return int64_t{itemsize(format_.operand)} * format_.group; }
+  bool takes_whole_blocks() const { return format_.depth > 1; }
+
+  bool left_stays() const {
+    const std::optional<Tile> tile = in_place(left_, format_);
+    if (!tile || (takes_whole_blocks() && left_.free.extent % format_.rows != 0)) return false;
+    // Read across its grain, a tile brings in a cache line per step, which only one use can afford.
+    return tile->column_stride == 1 || columns() <= format_.columns ||
+           tile->column_stride.estimate() * word_bytes() <= 256;
+  }
+
+  bool right_stays() const {
+    const std::optional<Tile> tile = in_place(right_, format_);
+    if (!tile || tile->row_stride != 1) return false;
+    return rows() <= few_rows || tile->column_stride.estimate() <= int64_t{2} * format_.columns;
+  }
+
+  /// Stages the whole right side once, if it is the same each time that this runs.
+  void stage_ahead(const ContractionPlace& place) {
+    const auto width = right_.free.extent.constant();
+    const auto length = right_.depth.extent.constant();
+    if (!place.ahead || !width || !length || right_stays()) return;
+    bool closed = true;
+    walk({right_.element}, [&](Expr x) {
+      const bool own = Index(x) == right_.free.variable || Index(x) == right_.depth.variable;
+      closed = closed && (x->kind != ExprKind::variable || own);
+      return closed;
+    });
+    Block* ahead = closed ? place.ahead(right_.element) : nullptr;
+    if (ahead == nullptr) return;
+
+    const Tile whole = allocate_right(*ahead, format_, {*width, *length});
+    const Blocks panels = split_evenly(*width, format_.columns, format_.columns);
+    const auto stage = [&](Block& body, Index panel) {
+      Tile part = whole;
+      part.origin.offset = panel * whole.column_stride;
+      stage_right(body, right_.free_part(panels.origin(panel), panels.extent_of(panel)), format_,
+                  part, *length);
+    };
+    if (static_cast<double>(*width * *length) / 16 * copy_cycles >= min_shared_cycles) {
+      ahead->grid(panels.count(), stage);
+    } else {
+      ahead->loop(panels.count(), stage);
+    }
+    staged_right_ = whole;
+  }
+
+  void choose_blocks(int workers) {
+    // The depth alone sets the order of the sums, so it must not follow the number of workers.
+    const bool streamed = right_stays() && rows() <= few_rows &&
+                          depth() * columns() * word_bytes() > engine_.tile_bytes / 2;
+    const int64_t depth_words = streamed ? 16 : 2048 / word_bytes();
+    const int64_t depth_multiple = int64_t{format_.group} * format_.depth;
+    depth_blocks_ = split_evenly(left_.depth.extent, depth_words * format_.group, depth_multiple);
+
+    const int64_t panel_bytes = depth_blocks_.size / format_.group * word_bytes() * format_.columns;
+    const int64_t max_columns =
+        std::clamp<int64_t>(engine_.tile_bytes / 2 / panel_bytes, 1, 64) * format_.columns;
+    int64_t max_rows = left_.free.extent.constant().value_or(256);
+    if (depth_blocks_.count() != 1 && !direct_output()) {
+      const int64_t row_bytes = std::min(max_columns, columns()) * itemsize(format_.sum);
+      max_rows =
+          std::min(max_rows, std::max<int64_t>(engine_.tile_bytes / row_bytes, format_.rows));
+    }
+
+    // Finer blocks share the work better but stage each side more often.
+    double best = std::numeric_limits<double>::infinity();
+    const int64_t fewest_rows = gx::ceil_div(rows(), max_rows);
+    const int64_t fewest_columns = gx::ceil_div(columns(), max_columns);
+    const bool known = left_.free.extent.constant() && right_.free.extent.constant();
+    const int extra = known ? std::min(2 * workers, 64) : 1;
+    for (int i = 0; i < extra; ++i) {
+      for (int j = 0; j < extra; ++j) {
+        const int64_t height = round_up(gx::ceil_div(rows(), fewest_rows + i), format_.rows);
+        const int64_t width =
+            round_up(gx::ceil_div(columns(), fewest_columns + j), format_.columns);
+        const double cycles = shared_cycles(height, width, workers);
+        if (cycles >= best) continue;
+        best = cycles;
+        row_blocks_ = split_evenly(left_.free.extent, height, format_.rows);
+        column_blocks_ = split_evenly(right_.free.extent, width, format_.columns);
+      }
+    }
+  }
+
+  /// The busiest worker's cycles per step of depth, with blocks of this size.
+  double shared_cycles(int64_t height, int64_t width, int workers) const {
+    const auto count = static_cast<int64_t>(estimated_volume(batch_)) *
+                       gx::ceil_div(rows(), height) * gx::ceil_div(columns(), width);
+    const double line_share = itemsize(format_.operand) / 64.0;
+    const double task = static_cast<double>(height * width) / engine_.rate(format_) +
+                        static_cast<double>(height + 2 * width) * line_share * copy_cycles;
+    return task * static_cast<double>(gx::ceil_div(count, workers));
+  }
+
+  /// The output itself, if the sums can be written straight to it.
+  std::optional<Tile> direct_output() const {
+    if (finals_.size() != 1 || finals_[0].value != sum_) return std::nullopt;
+    if (takes_whole_blocks() &&
+        (left_.free.extent % format_.rows != 0 || right_.free.extent % format_.columns != 0)) {
+      return std::nullopt;
+    }
+    const auto tile = in_place({load(finals_[0].target), left_.free, right_.free}, {});
+    return tile && tile->column_stride == 1 ? tile : std::nullopt;
+  }
+
+  static Tile part_of(Tile tile, Index row, Index column) {
+    tile.origin.offset = tile.origin.offset + row * tile.row_stride + column * tile.column_stride;
+    return tile;
+  }
+
+  Tile right_tile(Block& block, const Operand& part, Index word, Index column) const {
+    if (staged_right_) return part_of(*staged_right_, word, column / format_.columns);
+    if (const auto tile = right_stays() ? in_place(part, format_) : std::nullopt) {
+      return {tile->origin, tile->column_stride, format_.columns};
+    }
+    const Tile panels = allocate_right(block, format_, {column_blocks_.size, depth_blocks_.size});
+    stage_right(block, part, format_, panels, depth_blocks_.size);
+    return panels;
+  }
+
+  Tile left_tile(Block& block, const Operand& part, int64_t max_rows) const {
+    if (const auto tile = left_stays() ? in_place(part, format_) : std::nullopt) return *tile;
+    return stage_left(block, part, format_, {max_rows, depth_blocks_.size});
+  }
+
+  void generate_task(Block& block, Index batch, Index row_block, Index column_block) const {
+    Rewriter at_batch;
+    at_batch.replace(batch_, batch);
+    const Index first_row = row_blocks_.origin(row_block);
+    const Index first_column = column_blocks_.origin(column_block);
+    const Index width = column_blocks_.extent_of(column_block);
+    const Operand left = Operand{at_batch(left_.element), left_.free, left_.depth};
+    const Operand right =
+        Operand{at_batch(right_.element), right_.free, right_.depth}.free_part(first_column, width);
+
+    // Rows go in strips, so that a strip's sums are consumed while they are near.
+    std::optional<Tile> output = direct_output();
+    const bool in_one_go = output && left_stays();
+    const int64_t strip_multiple = std::lcm(format_.rows, left_.runs_along_depth() ? 1 : 16);
+    const int64_t strip_rows =
+        in_one_go ? row_blocks_.size : std::min(row_blocks_.size, round_up(48, strip_multiple));
+    const Blocks strips{row_blocks_.extent_of(row_block), strip_rows};
+    const bool one_pass = depth_blocks_.count() == 1;
+    Tile sums;
+    if (output) {
+      output->origin = at_batch(output->origin);
+      sums = part_of(*output, first_row, first_column);
+    } else {
+      const int64_t height = one_pass ? strip_rows : row_blocks_.size;
+      sums = {{block.allocate(format_.sum, height * column_blocks_.size), format_.sum},
+              column_blocks_.size,
+              1};
+    }
+
+    // A depth of zero still takes one pass, which writes the zeros.
+    const Index passes = max(depth_blocks_.count(), 1);
+    block.loop(passes, [&](Block& pass_body, Index pass) {
+      const Index first_k = depth_blocks_.origin(pass);
+      const Index length = depth_blocks_.extent_of(pass);
+      const Tile b = right_tile(pass_body, right.depth_part(first_k, length),
+                                first_k / format_.group, first_column);
+      pass_body.loop(strips.count(), [&](Block& body, Index strip) {
+        const Index row = first_row + strips.origin(strip);
+        const Index height = strips.extent_of(strip);
+        const Tile a =
+            left_tile(body, left.free_part(row, height).depth_part(first_k, length), strip_rows);
+        const Tile c = part_of(sums, one_pass && !output ? 0 : strips.origin(strip), 0);
+        body.add(Product{format_, a, b, c, height, width, words_of(length, format_), 0 < pass,
+                         staged_right_ || !right_stays()});
+        if (output) return;
+        // This loop runs once after the last pass, and not at all after the others.
+        body.loop(pass - passes + 2, [&](Block& last, Index) {
+          last.add(epilogue(at_batch(finals_), c, row, height, first_column, width));
+        });
+      });
+    });
+  }
+
+  Sweep epilogue(const std::vector<Store>& finals, const Tile& sums, Index row, Index height,
+                 Index column, Index width) const {
+    Sweep sweep{.axes = {left_.free, right_.free}};
+    Rewriter local;
+    restrict_axis(sweep.axes[0], row, height, local);
+    restrict_axis(sweep.axes[1], column, width, local);
+    local.replace(sum_, load(part_of(sums, sweep.axes[0].variable, sweep.axes[1].variable).origin));
+    sweep.stores = local(finals);
+    return sweep;
+  }
+
+  const MatrixEngine& engine_;
+  std::vector<Axis> batch_;
+  Operand left_, right_;
+  Expr sum_;
+  std::vector<Store> finals_;
+  ProductFormat format_;
+  bool output_turned_ = false;
+  std::optional<Tile> staged_right_;
+  Blocks row_blocks_, column_blocks_, depth_blocks_;
+};
+
+}  // namespace
+
+std::optional<Contraction> as_contraction(const Sweep& sweep) {
+  if (sweep.reductions.size() != 1 || !sweep.stores.empty() || sweep.finals.empty())
+    return std::nullopt;
+  const auto& [accumulator, incoming, combined, initial, value] = sweep.reductions[0];
+  if (combined->kind != ExprKind::add || combined != accumulator + incoming || !is_false(initial) ||
+      value->kind != ExprKind::multiply) {
+    return std::nullopt;
+  }
+  Contraction contraction{.depth = sweep.reduced_axes,
+                          .lhs = value->operands[0],
+                          .rhs = value->operands[1],
+                          .sum = accumulator,
+                          .finals = sweep.finals};
+  for (const Axis& axis : sweep.axes) {
+    const bool in_lhs = depends_on(contraction.lhs, axis.variable);
+    const bool in_rhs = depends_on(contraction.rhs, axis.variable);
+    (in_lhs == in_rhs ? contraction.batch
+     : in_lhs         ? contraction.rows
+                      : contraction.columns)
+        .push_back(axis);
+  }
+  return contraction;
+}
+
+bool is_worth_tiling(const Contraction& contraction) {
+  const double rows = estimated_volume(contraction.rows);
+  const double columns = estimated_volume(contraction.columns);
+  const double depth = estimated_volume(contraction.depth);
+  const double narrowest = std::min(rows, columns);
+  return narrowest >= 2 && depth >= 2 && rows * columns > 16 && narrowest * depth > 16 &&
+         rows * columns * depth > 512;
+}
+
+double product_cycles(const Contraction& contraction, const MatrixEngine& engine) {
+  const Expr lhs = before_widening(contraction.lhs);
+  const double rows = estimated_volume(contraction.rows);
+  const double columns = estimated_volume(contraction.columns);
+  const ProductFormat format =
+      engine.format(lhs.dtype(), contraction.sum.dtype(), static_cast<int64_t>(rows),
+                    static_cast<int64_t>(columns));
+  return estimated_volume(contraction.batch) * rows * columns *
+         estimated_volume(contraction.depth) / engine.rate(format);
+}
+
+void contract(Block& block, Contraction contraction, const MatrixEngine& engine,
+              const ContractionPlace& place) {
+  Generator straight(contraction, engine);
+  std::swap(contraction.rows, contraction.columns);
+  std::swap(contraction.lhs, contraction.rhs);
+  Generator swapped(contraction, engine);
+  (swapped.cycles() < straight.cycles() ? swapped : straight).generate(block, place);
+}
+
+}  // namespace gx::kernel

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "kernel/statement.h"
+
+// Bringing the operands of a product into the form that a target multiplies.
+namespace gx::kernel {
+
+/// One side of a product, as a function of two variables: the depth, and its own rows or columns.
+struct Operand {
+  Expr element;
+  Axis free;
+  Axis depth;
+
+  /// The part with `extent` rows or columns from `origin`, or likewise of the depth.
+  Operand free_part(Index origin, Index extent) const;
+  Operand depth_part(Index origin, Index extent) const;
+  /// Whether what it reads lies side by side along the depth rather than along the free axis.
+  bool runs_along_depth() const;
+};
+
+/// The operand where it lies, as a tile of words with its free axis as rows, if it is that simple.
+std::optional<Tile> in_place(const Operand& operand, const ProductFormat& format);
+
+/// Upper bounds on an operand's extents, which size its staging buffers.
+struct Capacity {
+  Extent free;
+  Extent depth;
+};
+
+/// Stages the left side: rows by words of depth.
+Tile stage_left(Block& block, const Operand& operand, const ProductFormat& format,
+                Capacity capacity);
+
+/// Room for the right side, words of depth by panels of columns, in a new buffer of `block`.
+Tile allocate_right(Block& block, const ProductFormat& format, Capacity capacity);
+void stage_right(Block& block, const Operand& operand, const ProductFormat& format,
+                 const Tile& panels, Extent depth_capacity);
+
+/// The words of depth that hold this many elements, with padding.
+template <class Size>
+Size words_of(Size elements, const ProductFormat& format) {
+  return ceil_div(elements, format.group * format.depth) * format.depth;
+}
+
+}  // namespace gx::kernel

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernel/buffer.h"
+
+// The kernel IR's statements. Sweeps and products work on whole tiles, and know no vector width,
+// lane or thread. A target rewrites them into the same IR at a finer grain.
+namespace gx::kernel {
+
+struct Statement;
+
+struct Store {
+  Access target;
+  Expr value;
+};
+
+/// One running value of a sweep. Several are combined together, as a tuple.
+struct Reduction {
+  /// Variables: the value so far, and another to be combined with it.
+  Expr accumulator;
+  Expr incoming;
+  /// Their combination, which must be associative and commutative, and its identity.
+  Expr combined;
+  Expr initial;
+  /// What each point contributes.
+  Expr value;
+};
+
+/// Visits every point of a tile, in any order. At each point all values are read before any is
+/// stored, and no point reads what another stores.
+struct Sweep {
+  std::vector<Axis> axes;
+  std::vector<Axis> reduced_axes;
+  /// Done at each point of both kinds of axes.
+  std::vector<Store> stores;
+  std::vector<Reduction> reductions;
+  /// Done at each point of `axes`, with the accumulators holding the results.
+  std::vector<Store> finals;
+
+  std::vector<Axis> all_axes() const;
+};
+
+/// A matrix in memory: element (i, j) is `i * row_stride + j * column_stride` past `origin`.
+struct Tile {
+  Access origin;
+  Index row_stride;
+  Index column_stride;
+};
+
+/// The form in which a target multiplies tiles.
+struct ProductFormat {
+  DType operand = float32;
+  DType sum = float32;
+  /// How many neighbours along the depth are packed into one word of a tile.
+  int group = 1;
+  /// The block of sums that is held in registers. The right tile is in panels of this many columns.
+  int rows = 1;
+  int columns = 1;
+  /// If more than 1, the unit takes only whole row-major blocks: tiles are padded to `rows`, to
+  /// `columns`, and with zeros to this many words of depth.
+  int depth = 1;
+};
+
+/// c = a * b, or c += a * b. Depth is counted in words. The columns of `c`, and of each panel of
+/// `b`, are adjacent; b's `column_stride` is the step from one panel to the next.
+struct Product {
+  ProductFormat format;
+  Tile a, b, c;
+  Index rows, columns, depth;
+  Expr accumulate;
+  /// Whether the last panel of `b` may be read in full.
+  bool padded = true;
+};
+
+/// Statements in order, with the buffers that live only among them.
+struct Block {
+  std::vector<Buffer*> buffers;
+  std::vector<Statement> statements;
+
+  Buffer* allocate(DType dtype, Extent elements);
+  void add(Statement statement);
+  /// Adds a sweep of one point.
+  void assign(std::vector<Store> stores);
+  /// Adds a Loop, or just its body if there is one step.
+  void loop(Index extent, const std::function<void(Block&, Index)>& body);
+  /// Adds a Grid, or just its body if there is one task.
+  void grid(Index tasks, const std::function<void(Block&, Index)>& body);
+};
+
+struct Loop {
+  Axis axis;
+  Block body;
+};
+
+/// Independent tasks. Grids do not nest.
+struct Grid {
+  Axis axis;
+  Block body;
+};
+
+/// Runs `head`, and then `body` and again from the top for as long as `condition` holds.
+struct While {
+  Block head;
+  Expr condition;
+  Block body;
+};
+
+/// Runs one case; the last if the selector is out of range.
+struct Switch {
+  Index selector;
+  std::vector<Block> cases;
+};
+
+/// Calls a function with the addresses of elements, then with integers.
+struct Call {
+  std::string function;
+  std::vector<Access> addresses;
+  Indices integers;
+};
+
+struct Statement : std::variant<Sweep, Product, Block, Loop, Grid, While, Switch, Call> {
+  using variant::variant;
+
+  template <class T>
+  T* as() {
+    return std::get_if<T>(this);
+  }
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(this);
+  }
+  template <class F>
+  decltype(auto) visit(F&& f) const {
+    return std::visit(std::forward<F>(f), static_cast<const variant&>(*this));
+  }
+
+  /// The blocks directly inside.
+  std::vector<Block*> blocks();
+  std::vector<const Block*> blocks() const;
+};
+
+/// A whole compiled function.
+struct Program {
+  Block body;
+  /// The array of run-time sizes is the argument with this number.
+  int sizes_argument = 0;
+  Extent arena_bytes;
+  Extent scratch_bytes;
+};
+
+/// Copies `elements` of `dtype` from the start of one buffer to the start of another.
+Sweep copy(const Buffer* to, const Buffer* from, DType dtype, Index elements);
+
+}  // namespace gx::kernel
