@@ -20,3 +20,14 @@ foreach(layer ${GRADIX_LAYERS})
     set_tests_properties(${layer} PROPERTIES ENVIRONMENT GRADIX_CACHE_DIR=)
   endif()
 endforeach()
+
+# Object files for the loader's tests. They may call nothing of the C++ or sanitizer run times.
+foreach(name program library stateful)
+  add_library(${name}_object OBJECT objects/${name}.cpp)
+  target_link_libraries(${name}_object PRIVATE gradix_runtime)
+  target_compile_options(${name}_object PRIVATE -O2 -fno-exceptions -fno-sanitize=all
+                                                -fno-stack-protector)
+  string(TOUPPER ${name} macro)
+  target_compile_definitions(runtime_test PRIVATE ${macro}_OBJECT="$<TARGET_OBJECTS:${name}_object>")
+  add_dependencies(runtime_test ${name}_object)
+endforeach()

@@ -151,7 +151,7 @@ class ThreadPool::Team {
     const Grid grid{task, closure, count, ceil_div(count, workers * chunks_per_share)};
     const int64_t chunks = ceil_div(count, grid.chunk_size);
     unfinished_.store(chunks, std::memory_order_relaxed);
-    for (int64_t i = workers - 1; i >= 0; --i) {
+    for (int64_t i = 0; i < workers; ++i) {
       shares_[i].deal(grid, chunks * i / workers, chunks * (i + 1) / workers);
     }
     std::atomic_thread_fence(std::memory_order_seq_cst);
