@@ -32,6 +32,8 @@ target_link_libraries(gradix_base PUBLIC fmt::fmt Threads::Threads)
 target_include_directories(gradix_target SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(gradix_target PRIVATE LLVM)
 
+include(cmake/Library.cmake)
+
 if(GRADIX_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -31,3 +31,18 @@ foreach(name program library stateful)
   target_compile_definitions(runtime_test PRIVATE ${macro}_OBJECT="$<TARGET_OBJECTS:${name}_object>")
   add_dependencies(runtime_test ${name}_object)
 endforeach()
+
+# Installs Gradix, then builds and runs a user's project with the system's default compiler.
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+add_test(NAME package COMMAND ${CMAKE_CTEST_COMMAND}
+  --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/package ${CMAKE_CURRENT_BINARY_DIR}/package
+  --build-generator ${CMAKE_GENERATOR}
+  --build-options -DCMAKE_PREFIX_PATH=${prefix} "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"
+  --test-command slopes)
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(package PROPERTIES FIXTURES_REQUIRED installed ENVIRONMENT GRADIX_CACHE_DIR=
+  PASS_REGULAR_EXPRESSION "\n3\n12\nadd: [^\n]*slopes.cpp:11")
+# Lists that project's source in the compilation database, for clang-tidy.
+add_library(package_source OBJECT EXCLUDE_FROM_ALL package/slopes.cpp)
+target_link_libraries(package_source PRIVATE gradix::gradix)

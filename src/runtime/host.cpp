@@ -75,8 +75,7 @@ std::string_view environment(const char* name) {
 int parse_thread_count(std::string_view text) {
   constexpr int most = 4096;
   int count = 0;
-  const char* end = text.data() + text.size();
-  const bool is_number = std::from_chars(text.data(), end, count).ptr == end;
+  const bool is_number = std::from_chars(text.begin(), text.end(), count).ptr == text.end();
   require(is_number && count >= 1 && count <= most, "GRADIX_NUM_THREADS",
           "expected a number from 1 to {}, got '{}'", most, text);
   return count;

@@ -1,0 +1,47 @@
+# make demo    trains a small transformer, on the file TEXT if one is given
+# make test    checks formatting, lints, builds everything and runs the tests
+# make lint    only checks formatting and lints
+# make format  rewrites the sources in the project's format
+# Each installs what it needs on Debian 12, and names the missing packages elsewhere.
+
+BUILD := build/release
+VENV := build/venv
+JOBS ?= $(shell nproc)
+
+BUILD_PACKAGES := clang-22 lld-22 llvm-22-dev g++ cmake ninja-build ccache libfmt-dev
+TEST_PACKAGES := libgtest-dev libgmock-dev fortunes
+LINT_PACKAGES := clang-format-22 clang-tidy-22 python3-venv
+CXX_FILES = $(shell find bench examples include src tests -name '*.h' -o -name '*.cpp')
+
+.PHONY: demo test lint format packages
+.NOTPARALLEL:
+
+demo:
+	@tools/require-packages.sh $(BUILD_PACKAGES) $(if $(TEXT),,fortunes)
+	cmake --preset release -DGRADIX_BUILD_TESTS=OFF
+	cmake --build $(BUILD) --parallel $(JOBS) --target gradix_demo
+	$(BUILD)/examples/gradix_demo $(if $(TEXT),"$(TEXT)")
+
+test: lint
+	cmake --build $(BUILD) --parallel $(JOBS)
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+lint: $(VENV)/ready
+	@clang-format-22 --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	cmake --preset release -DGRADIX_BUILD_TESTS=ON
+	run-clang-tidy-22 -p $(BUILD) -j $(JOBS) -quiet -hide-progress
+
+format: $(VENV)/ready
+	@clang-format-22 -i $(CXX_FILES)
+	$(VENV)/bin/ruff format
+
+packages:
+	@tools/require-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)
+
+$(VENV)/ready: tools/requirements.txt | packages
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	touch $@
