@@ -44,6 +44,16 @@ Value full(const Type& type, double value) {
   return broadcast(scalar(type.dtype, value), type.shape, {});
 }
 
+Value extent_value(Extent extent) {
+  if (extent.is_static()) return constant(Literal::integer(int64, extent.value()));
+  return reshape(slice_axis(emit(Iota{{int64, {extent + 1}}}), 0, {extent, extent + 1}), {});
+}
+
+DType index_type(Extent extent) {
+  return extent.is_static() && extent.value() <= std::numeric_limits<std::int32_t>::max() ? int32
+                                                                                          : int64;
+}
+
 Value convert(Value x, DType dtype) { return x.dtype() == dtype ? x : emit(Convert{dtype}, x); }
 
 Value broadcast(Value x, Extents shape, Axes axes) {

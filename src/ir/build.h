@@ -12,6 +12,10 @@ Value scalar(DType dtype, double value);
 Value full(const Type& type, double value);
 inline Value zeros(const Type& type) { return full(type, 0); }
 inline Value full_like(Value like, double value) { return full(like.type(), value); }
+/// An extent as an int64 scalar, even if it is known only at run time.
+Value extent_value(Extent extent);
+/// int32 if it can hold every index below this extent, else int64.
+DType index_type(Extent extent);
 
 inline Value unary(UnaryKind kind, Value x) { return emit(Unary{kind}, x); }
 inline Value binary(BinaryKind kind, Value a, Value b) { return emit(Binary{kind}, a, b); }

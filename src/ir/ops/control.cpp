@@ -4,6 +4,7 @@
 #include "ir/checks.h"
 #include "ir/evaluate.h"
 #include "ir/reference.h"
+#include "ir/tangents.h"
 
 namespace gx::ir {
 namespace {
@@ -12,6 +13,20 @@ namespace {
 std::span<std::byte> step_of(const Literal& stack, int64_t step) {
   const int64_t bytes = stack.type().bytes().value() / stack.type().shape[0].value();
   return {stack.data() + step * bytes, static_cast<size_t>(bytes)};
+}
+
+/// The tangents that are not zero, behind one barrier of their own.
+Tangents behind_barrier(Tangents tangents) {
+  Values present;
+  for (const Tangent& tangent : tangents) {
+    if (tangent) present.push_back(*tangent);
+  }
+  const Values passed = emit_all(Barrier{}, present);
+  auto next = passed.begin();
+  for (Tangent& tangent : tangents) {
+    if (tangent) tangent = *next++;
+  }
+  return tangents;
 }
 
 }  // namespace
@@ -115,6 +130,24 @@ Types Barrier::infer(std::span<const Type> operands) const {
 
 Literals Barrier::evaluate(const Types& /*results*/, std::span<const Literal> operands) const {
   return {operands.begin(), operands.end()};
+}
+
+Tangents Barrier::jvp(const Values& /*results*/, std::span<const Dual> operands) const {
+  return behind_barrier(map_each(operands, &Dual::tangent));
+}
+
+Tangents Barrier::transpose(const Tangents& cotangents, std::span<const Slot> operands) const {
+  Tangents linear = cotangents;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].known) linear[i].reset();
+  }
+  return behind_barrier(std::move(linear));
+}
+
+std::vector<Batched> Barrier::batch(Extent /*batch_size*/,
+                                    std::span<const Batched> operands) const {
+  return map_each(emit_all(*this, map_each(operands, &Batched::value)),
+                  [&](Value result) { return Batched{result, operands[result.index].axis}; });
 }
 
 }  // namespace gx::ir

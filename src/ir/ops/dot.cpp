@@ -3,6 +3,7 @@
 #include "ir/checks.h"
 #include "ir/ops/contraction.h"
 #include "ir/reference.h"
+#include "ir/tangents.h"
 
 namespace gx::ir {
 namespace {
@@ -36,6 +37,41 @@ struct ResultAxes {
   Axes lhs;
   Axes rhs;
 };
+
+/// `values`, reordered as `keys` would be if sorted.
+Axes sorted_by(const Axes& values, const Axes& keys) {
+  Axes order = axis_range(0, static_cast<int>(keys.size()));
+  std::ranges::sort(order, {}, [&](int i) { return keys[i]; });
+  return pick(values, order);
+}
+
+/// The cotangent of the operand `own`: the product of the result's cotangent, whose axes `summed`
+/// came from the other operand, with that operand.
+Value cotangent_of(const Side& own, DType dtype, const Side& other, Value factor, Value cotangent,
+                   const Axes& summed) {
+  const Axes batch = sorted_by(own.batch, own.batch);
+  const Axes cotangent_batch = sorted_by(axis_range(0, static_cast<int>(batch.size())), own.batch);
+  const Axes factor_batch = sorted_by(other.batch, own.batch);
+  const Axes contracting = sorted_by(own.contracting, other.contracting);
+
+  // Which of the operand's axes each axis of the product is, for either order of the two. The
+  // best order needs no transpose; the next best leaves the last axis in place.
+  const Axes cotangent_first = joined(batch, own.free, contracting);
+  const Axes factor_first = joined(batch, contracting, own.free);
+  const auto merit = [](const Axes& axes) {
+    return std::pair(std::ranges::is_sorted(axes),
+                     axes.empty() || axes.back() + 1 == std::ssize(axes));
+  };
+  const bool swap = merit(factor_first) > merit(cotangent_first);
+
+  const DType wide = cotangent.dtype();
+  factor = convert(factor, wide);
+  const Value product =
+      swap ? emit(Dot{factor_batch, cotangent_batch, other.free, summed, wide}, factor, cotangent)
+           : emit(Dot{cotangent_batch, factor_batch, summed, other.free, wide}, cotangent, factor);
+  return transpose(convert(product, dtype),
+                   inverse_permutation(swap ? factor_first : cotangent_first));
+}
 
 }  // namespace
 
@@ -76,6 +112,41 @@ Literal Dot::evaluate(const Type& result, const Literal& lhs, const Literal& rhs
     store(products, offset_of(result, index), sum.value());
   });
   return products;
+}
+
+Tangent Dot::jvp(Value /*result*/, const Dual& lhs, const Dual& rhs) const {
+  return bilinear_jvp(*this, lhs, rhs);
+}
+
+Tangents Dot::transpose(Value cotangent, const Slot& lhs, const Slot& rhs) const {
+  const Side a = left(*this, lhs.type.rank());
+  const Side b = right(*this, rhs.type.rank());
+  const ResultAxes from(a, b);
+  const DType operand = lhs.type.dtype;
+  return {
+      if_linear(lhs,
+                [&] { return cotangent_of(a, operand, b, known(name, rhs), cotangent, from.rhs); }),
+      if_linear(
+          rhs, [&] { return cotangent_of(b, operand, a, known(name, lhs), cotangent, from.lhs); })};
+}
+
+// A batch axis of both operands is a batch axis of the product; that of one is a free axis.
+Batched Dot::batch(Extent /*batch_size*/, const Batched& lhs, const Batched& rhs) const {
+  const auto moved = [](const Axes& axes, const Batched& x) {
+    return x.axis ? shifted(axes, *x.axis) : axes;
+  };
+  Dot batched{moved(lhs_batch, lhs), moved(rhs_batch, rhs), moved(lhs_contracting, lhs),
+              moved(rhs_contracting, rhs), dtype};
+  if (lhs.axis && rhs.axis) {
+    batched.lhs_batch = inserted(batched.lhs_batch, 0, *lhs.axis);
+    batched.rhs_batch = inserted(batched.rhs_batch, 0, *rhs.axis);
+    return {emit(batched, lhs.value, rhs.value), 0};
+  }
+  const Side a = left(batched, lhs.value.rank());
+  const Side b = right(batched, rhs.value.rank());
+  const ResultAxes from(a, b);
+  return {emit(batched, lhs.value, rhs.value),
+          lhs.axis ? from.lhs[position(a.free, *lhs.axis)] : from.rhs[position(b.free, *rhs.axis)]};
 }
 
 }  // namespace gx::ir

@@ -1,5 +1,6 @@
 #include <array>
 #include <bit>
+#include "ir/tangents.h"
 
 #include "ir/axes.h"
 #include "ir/build.h"
@@ -57,10 +58,22 @@ Literal Select::evaluate(const Type& result, const Literal& condition, const Lit
   return chosen;
 }
 
+Tangents Select::transpose(Value cotangent, const Slot& condition, const Slot& a,
+                           const Slot& b) const {
+  const Value chosen = known(name, condition);
+  const Value zero = full_like(cotangent, 0);
+  return {std::nullopt, if_linear(a, [&] { return select(chosen, cotangent, zero); }),
+          if_linear(b, [&] { return select(chosen, zero, cotangent); })};
+}
+
 Type Convert::infer(const Type& x) const { return x.with(dtype); }
 
 Literal Convert::evaluate(const Type& result, const Literal& x) const {
   return generate(result, [&](int64_t at) { return load(x, at).to(dtype); });
+}
+
+Value Convert::transpose(Value cotangent, const Slot& x) const {
+  return convert(cotangent, x.type.dtype);
 }
 
 Type Bitcast::infer(const Type& x) const {
@@ -80,6 +93,12 @@ Type Bitcast::infer(const Type& x) const {
 
 Literal Bitcast::evaluate(const Type& result, const Literal& x) const {
   return {result, x.memory()};
+}
+
+Batched Bitcast::batch(Extent batch_size, const Batched& x) const {
+  const bool consumes_last_axis = itemsize(dtype) > itemsize(x.value.dtype());
+  const int axis = consumes_last_axis ? std::min(*x.axis, x.value.rank() - 2) : *x.axis;
+  return {emit(*this, batch_at(x, axis, batch_size)), axis};
 }
 
 Types Threefry::infer(std::span<const Type> operands) const {

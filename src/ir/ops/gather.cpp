@@ -3,6 +3,7 @@
 #include "ir/checks.h"
 #include "ir/ops/index_map.h"
 #include "ir/reference.h"
+#include "ir/tangents.h"
 
 namespace gx::ir {
 
@@ -34,6 +35,22 @@ Literal Gather::evaluate(const Type& result, const Literal& x, const Literal& in
     }
     return source;
   });
+}
+
+// A scatter drops the slices that a gather clamps, so the indices are clamped first.
+Tangents Gather::transpose(Value cotangent, const Slot& x, const Slot& indices) const {
+  const Value starts = clamp_indices(map, x.type.shape, slice_sizes, known(name, indices));
+  const Scatter scatter{map, combiner(BinaryKind::add, x.type.dtype)};
+  return {emit(scatter, zeros(x.type), starts, cotangent), std::nullopt};
+}
+
+Batched Gather::batch(Extent batch_size, const Batched& x, const Batched& indices) const {
+  Gather batched{with_batch_axis(map, x.axis.has_value(), indices.axis.has_value()), slice_sizes};
+  if (x.axis) batched.slice_sizes = inserted(slice_sizes, 0, indices.axis ? 1 : batch_size);
+  const auto batch_first = [](const Batched& operand) {
+    return operand.axis ? move_axis(operand.value, *operand.axis, 0) : operand.value;
+  };
+  return {emit(std::move(batched), batch_first(x), batch_first(indices)), 0};
 }
 
 }  // namespace gx::ir

@@ -1,7 +1,9 @@
-#include "ir/ops/index_map.h"
+#include <limits>
+
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
+#include "ir/ops/index_map.h"
 
 namespace gx::ir {
 namespace {
@@ -63,6 +65,40 @@ Index slice_start(const IndexMap& map, int rank, const Literal& indices, const I
     start[map.indexed_axes[entry]] = load(indices, joined(position, Index{entry})).index();
   }
   return start;
+}
+
+IndexMap with_batch_axis(IndexMap map, bool in_operand, bool in_indices) {
+  map.window_axes = shifted(map.window_axes, 0);
+  if (in_indices) map.index_batch_axes = shifted(map.index_batch_axes, 0);
+  if (!in_operand) return map;
+  for (Axes* axes : {&map.collapsed_axes, &map.indexed_axes, &map.operand_batch_axes}) {
+    *axes = shifted(*axes, 0);
+  }
+  if (in_indices) {
+    map.operand_batch_axes = inserted(map.operand_batch_axes, 0, 0);
+    map.index_batch_axes = inserted(map.index_batch_axes, 0, 0);
+  } else {
+    map.window_axes = inserted(map.window_axes, 0, 0);
+  }
+  return map;
+}
+
+Value as_int64(Value indices) {
+  if (indices.dtype() != uint64) return convert(indices, int64);
+  const Value largest = constant(Literal::integer(uint64, std::numeric_limits<int64_t>::max()));
+  return convert(binary(BinaryKind::minimum, indices, broadcast(largest, indices.shape(), {})),
+                 int64);
+}
+
+Value clamp_indices(const IndexMap& map, const Extents& shape, const Extents& sizes,
+                    Value indices) {
+  const Value wide = as_int64(indices);
+  if (map.indexed_axes.empty()) return wide;
+  const Values last_starts = map_each(map.indexed_axes, [&](int axis) {
+    return broadcast(extent_value(shape[axis] - sizes[axis]), {1}, {});
+  });
+  const Value limits = broadcast(concatenate(last_starts, 0), wide.shape(), {wide.rank() - 1});
+  return binary(BinaryKind::minimum, binary(BinaryKind::maximum, wide, full_like(wide, 0)), limits);
 }
 
 }  // namespace gx::ir

@@ -17,4 +17,13 @@ Extents slice_sizes_of(const IndexMap& map, int rank, const Extents& slices);
 /// Where in the operand the slice starts that a position in the indices names. It may not fit.
 Index slice_start(const IndexMap& map, int rank, const Literal& indices, const Index& position);
 
+/// The map once a batch axis is put first in the slices, and in the operand, the indices or both.
+IndexMap with_batch_axis(IndexMap map, bool in_operand, bool in_indices);
+
+/// Indices of any integer type as int64. Unsigned ones that it cannot hold stay large.
+Value as_int64(Value indices);
+
+/// The indices as int64, each moved to the nearest start at which a slice of `sizes` fits `shape`.
+Value clamp_indices(const IndexMap& map, const Extents& shape, const Extents& sizes, Value indices);
+
 }  // namespace gx::ir

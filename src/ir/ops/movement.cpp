@@ -28,6 +28,26 @@ Literal Broadcast::evaluate(const Type& result, const Literal& x) const {
   });
 }
 
+Value Broadcast::transpose(Value cotangent, const Slot& x) const {
+  Axes kept;  // The result's axes that are not copies, in the operand's order.
+  for (int axis = 0; axis < x.type.rank(); ++axis) {
+    if (x.type.shape[axis] != 1 || shape[axes[axis]] == 1) kept.push_back(axes[axis]);
+  }
+  const Value total = sum(cotangent, other_axes(cotangent.rank(), kept));
+  Axes in_order = kept;
+  std::ranges::sort(in_order);
+  const Axes permutation = map_each(kept, [&](int axis) { return position(in_order, axis); });
+  return reshape(ir::transpose(total, permutation), x.type.shape);
+}
+
+// The batch axis stays behind the axis that it followed, so no elements change order.
+Batched Broadcast::batch(Extent batch_size, const Batched& x) const {
+  const int axis = *x.axis == 0 ? 0 : axes[*x.axis - 1] + 1;
+  return {broadcast(x.value, inserted(shape, axis, batch_size),
+                    inserted(shifted(axes, axis), *x.axis, axis)),
+          axis};
+}
+
 Type Reshape::infer(const Type& x) const {
   Type result{x.dtype, shape};
   require_valid(name, result);
@@ -37,6 +57,21 @@ Type Reshape::infer(const Type& x) const {
 
 Literal Reshape::evaluate(const Type& result, const Literal& x) const {
   return {result, x.memory()};
+}
+
+Value Reshape::transpose(Value cotangent, const Slot& x) const {
+  return reshape(cotangent, x.type.shape);
+}
+
+// The batch axis need not move if the axes before it regroup among themselves.
+Batched Reshape::batch(Extent batch_size, const Batched& x) const {
+  const Extent before = product(std::span(x.value.shape()).first(*x.axis));
+  for (int axis = 0; axis <= std::ssize(shape) && before != 0; ++axis) {
+    if (product(std::span(shape).first(axis)) == before) {
+      return {reshape(x.value, inserted(shape, axis, batch_size)), axis};
+    }
+  }
+  return {reshape(batch_at(x, 0, batch_size), inserted(shape, 0, batch_size)), 0};
 }
 
 Type Transpose::infer(const Type& x) const {
@@ -51,6 +86,15 @@ Literal Transpose::evaluate(const Type& result, const Literal& x) const {
   return rearrange(result, x, [&](const Index& index) { return pick(index, inverse); });
 }
 
+Value Transpose::transpose(Value cotangent, const Slot& /*x*/) const {
+  return ir::transpose(cotangent, inverse_permutation(permutation));
+}
+
+Batched Transpose::batch(Extent /*batch_size*/, const Batched& x) const {
+  return {ir::transpose(x.value, inserted(shifted(permutation, *x.axis), *x.axis, *x.axis)),
+          x.axis};
+}
+
 Type Reverse::infer(const Type& x) const {
   require_axes(name, "axes", axes, x);
   return x;
@@ -61,6 +105,14 @@ Literal Reverse::evaluate(const Type& result, const Literal& x) const {
     for (const int axis : axes) index[axis] = result.shape[axis].value() - 1 - index[axis];
     return index;
   });
+}
+
+Value Reverse::transpose(Value cotangent, const Slot& /*x*/) const {
+  return emit(*this, cotangent);
+}
+
+Batched Reverse::batch(Extent /*batch_size*/, const Batched& x) const {
+  return {emit(Reverse{shifted(axes, *x.axis)}, x.value), x.axis};
 }
 
 }  // namespace gx::ir

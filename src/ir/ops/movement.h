@@ -88,6 +88,10 @@ struct Padding {
 
   /// The length of an axis of this extent once padded.
   Extent apply(Extent extent) const { return low + extent + max(extent - 1, 0) * interior + high; }
+  /// This padding, with the high edge that brings an axis of `extent` to the length `padded`.
+  Padding up_to(Extent padded, Extent extent) const {
+    return {low, high + padded - apply(extent), interior};
+  }
   bool operator==(const Padding&) const = default;
 };
 

@@ -4,6 +4,7 @@
 #include "ir/evaluate.h"
 #include "ir/ops/reduction.h"
 #include "ir/reference.h"
+#include "ir/tangents.h"
 
 namespace gx::ir {
 namespace {
@@ -23,6 +24,18 @@ void merge_sort(std::span<Literals> tuples, const Before& before) {
     merged.push_back(std::move(from_back ? back[j++] : front[i++]));
   }
   std::ranges::move(merged, tuples.begin());
+}
+
+/// Where along the axis each element of the sorted arrays comes from.
+Value sorting_permutation(const Sort& sort, const Values& arrays) {
+  const Type positions = arrays[0].type().with(index_type(arrays[0].shape()[sort.axis]));
+  const Types parameters =
+      joined(types_of(sort.comparator->parameters()), Types(2, Type{positions.dtype}));
+  const Region ignoring_positions = build(parameters, [&](const Values& pairs) {
+    return emit_inline(*sort.comparator, {pairs.begin(), pairs.end() - 2});
+  });
+  const Values operands = joined(arrays, Values{emit(Iota{positions, sort.axis})});
+  return emit_all(Sort{sort.axis, ignoring_positions}, operands).back();
 }
 
 }  // namespace
@@ -52,6 +65,27 @@ Literals Sort::evaluate(const Types& results, std::span<const Literal> operands)
     for (int64_t i = 0; i < length; ++i) store_tuple(sorted, inserted(line, axis, i), tuples[i]);
   });
   return sorted;
+}
+
+Tangents Sort::jvp(const Values& results, std::span<const Dual> operands) const {
+  const int rank = results[0].rank();
+  const Value permutation = sorting_permutation(*this, map_each(operands, &Dual::value));
+  const Value indices = insert_axis(permutation, rank, 1);
+  const Axes lines = other_axes(rank, {axis});
+  const Gather permute{{.collapsed_axes = {axis},
+                        .indexed_axes = {axis},
+                        .operand_batch_axes = lines,
+                        .index_batch_axes = lines},
+                       Extents(rank, 1)};
+  return map_each(operands, [&](const Dual& x) {
+    return x.tangent ? Tangent(emit(permute, *x.tangent, indices)) : std::nullopt;
+  });
+}
+
+std::vector<Batched> Sort::batch(Extent batch_size, std::span<const Batched> operands) const {
+  const Aligned arrays(operands, batch_size);
+  const Sort batched{shifted(axis, arrays.axis), comparator};
+  return batched_at(emit_all(batched, arrays.values), arrays.axis);
 }
 
 }  // namespace gx::ir
