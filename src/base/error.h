@@ -23,6 +23,8 @@ class CallSite {
 
   /// Line 0 stands for an unknown place.
   static const Location& current() { return current_; }
+  /// For the guard of the public headers, which cannot see this class.
+  static Location exchange(const Location& location) { return std::exchange(current_, location); }
 
  private:
   CallSite(const Location& location, Location previous) : previous_(previous) {

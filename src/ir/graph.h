@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/memo.h"
 #include "ir/op.h"
 #include "ir/value.h"
 
@@ -30,12 +31,15 @@ class Graph {
   const std::deque<Node>& nodes() const { return nodes_; }
   const Values& parameters() const { return parameters_; }
   const Values& results() const { return results_; }
+  /// What has been derived from the graph, such as its derivatives and its compiled code.
+  Memo& memo() const { return memo_; }
 
  private:
   friend class Builder;
   std::deque<Node> nodes_;
   Values parameters_;
   Values results_;
+  mutable Memo memo_;
 };
 
 Types types_of(std::span<const Value> values);

@@ -1,0 +1,56 @@
+#include "array/bind.h"
+
+#include "array/eager.h"
+#include "array/trace.h"
+
+namespace gx::detail {
+
+std::vector<Array> bind_all(const ir::Op& op, std::span<const Array> operands) {
+  Trace* trace = Trace::handler(operands, op.name());
+  return trace != nullptr ? trace->apply(op, operands) : run_eagerly(op, operands);
+}
+
+Array bind(const ir::Op& op, std::initializer_list<Array> operands) {
+  return std::move(bind_all(op, {operands.begin(), operands.size()}).front());
+}
+
+Array from_literal(ir::Literal literal, bool weak) {
+  Array array = make_array(literal.type(), literal.memory(), weak);
+  array.state()->is_inline_constant = Trace::is_staging();
+  return array;
+}
+
+ir::Literal to_literal(const Array& x, std::string_view op) {
+  ArrayState& state = state_of(x, op);
+  if (Trace::owner(x, op) == nullptr) return {state.type(), Reading(state, op).dense()};
+  require(state.tracer->primal.state() != nullptr, op,
+          "the elements of this {} array are not known while {} traces the function; branch with "
+          "gx::where or gx::cond, or return the array and read it outside",
+          state.type(), state.tracer->transformation);
+  return to_literal(state.tracer->primal, op);
+}
+
+bool has_value(const Array& x) {
+  const ArrayState* state = x.state().get();
+  if (state == nullptr || is_donated(*state)) return false;
+  const Tracer* tracer = state->tracer.get();
+  return tracer == nullptr || (Trace::find(*tracer) != nullptr && has_value(tracer->primal));
+}
+
+Type type_of(const Array& x) { return state_of(x, "type").type(); }
+
+Array with_weak(const Array& x, bool weak) {
+  ArrayState& state = state_of(x, "astype");
+  if (state.weak == weak) return x;
+  const Reading reading(state, "astype");
+  Array copy = make_array(state.type(), reading.stored(), stored_axes(state), weak);
+  copy.state()->tracer = state.tracer;
+  copy.state()->is_inline_constant = state.is_inline_constant;
+  return copy;
+}
+
+void refuse_structure(std::string_view op, std::string_view trees) {
+  fail(op, "{} differ in a container's size or keys, or in a leaf that is not an array", trees);
+}
+
+}  // namespace gx::detail

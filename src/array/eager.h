@@ -1,0 +1,19 @@
+#pragma once
+
+#include <gradix/tree.h>
+
+#include <span>
+
+#include "array/state.h"
+#include "ir/op.h"
+
+namespace gx::detail {
+
+/// Runs an op on concrete arrays. A plain op's kernel serves every size; an op that moves no
+/// element needs none. Control flow is compiled for its shapes.
+Arrays run_eagerly(const ir::Op& op, std::span<const Array> operands);
+
+/// The elements of an array with a pending broadcast.
+runtime::Memory carry_out_broadcast(const ArrayState& state);
+
+}  // namespace gx::detail

@@ -1,0 +1,72 @@
+#include "array/state.h"
+
+#include <cstring>
+
+#include "array/eager.h"
+
+namespace gx {
+
+DType Array::dtype() const { return detail::state_of(*this, "dtype").dtype; }
+const Shape& Array::shape() const { return detail::state_of(*this, "shape").shape; }
+bool Array::is_weak() const { return detail::state_of(*this, "is_weak").weak; }
+
+namespace detail {
+
+void refuse_placeholder(std::string_view op) {
+  fail(op, "the array is empty: it was default-constructed or moved from, and not assigned since");
+}
+
+void refuse_donated(const ArrayState& state, std::string_view op) {
+  fail(op, "the {} array was donated to a jitted function; use that function's result instead",
+       state.type());
+}
+
+void Reading::write_out() const {
+  const std::scoped_lock lock(state_->stretch->mutex);
+  if (!state_->memory) state_->memory = carry_out_broadcast(*state_);
+}
+
+Donation::Donation(ArrayState& state, std::string_view op) {
+  if (state.stretch != nullptr) Reading(state, op).dense();
+  const std::uint32_t before = state.readers.fetch_or(ArrayState::donated_bit);
+  if ((before & ArrayState::donated_bit) != 0) refuse_donated(state, op);
+  state_.reset(&state);
+  has_readers_ = before != 0;
+}
+
+runtime::Memory Donation::writable() const {
+  if (!has_readers_ && memory().is_unique()) return memory();
+  runtime::Memory copy(memory().size());
+  std::memcpy(copy.data(), memory().data(), copy.size());
+  return copy;
+}
+
+void Donation::commit() {
+  ArrayState* state = state_.release();
+  if (!has_readers_) state->memory = {};
+}
+
+Shape static_shape(const Extents& extents) { return map_each(extents, &Extent::value); }
+
+Axes stored_axes(const ArrayState& state) {
+  if (state.stretch != nullptr) return state.stretch->axes;
+  return axis_range(0, static_cast<int>(state.shape.size()));
+}
+
+Array make_array(const Type& type, runtime::Memory memory, bool weak) {
+  auto state = std::make_shared<ArrayState>(type.dtype, static_shape(type.shape), weak);
+  state->memory = std::move(memory);
+  return Array(std::move(state));
+}
+
+Array make_array(const Type& type, runtime::Memory memory, Axes axes, bool weak) {
+  if (product(pick(type.shape, axes)) == type.size()) {
+    return make_array(type, std::move(memory), weak);
+  }
+  Array array = make_array(type, runtime::Memory(), weak);
+  array.state()->stretch.reset(new Stretch{std::move(memory), std::move(axes)});
+  return array;
+}
+
+}  // namespace detail
+}  // namespace gx
