@@ -1,0 +1,59 @@
+#include "optimize/control.h"
+
+#include "ir/axes.h"
+
+namespace gx::optimize {
+
+using namespace ir;
+
+Control::Control(Op control, const Values& operands) : op(std::move(control)) {
+  int64_t invariants = std::ssize(operands);
+  int64_t carries = std::ssize(operands);
+  if (const auto* loop = op.as<While>()) {
+    invariants = loop->invariants;
+  } else if (const auto* scan = op.as<Scan>()) {
+    invariants = scan->invariants;
+    carries = scan->carries;
+  } else {
+    selector = {operands.front()};
+  }
+  for (int64_t i = std::ssize(selector); i < std::ssize(operands); ++i) {
+    const Role varying = i < invariants + carries ? Role::carry : Role::scanned;
+    inputs.push_back({operands[i], i < invariants ? Role::invariant : varying});
+  }
+}
+
+int Control::count(Role role) const {
+  return static_cast<int>(std::ranges::count(inputs, role, &Input::role));
+}
+
+Values Control::emit(const Rewrite& rewrite) const {
+  Axes order = axis_range(0, static_cast<int>(inputs.size()));
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(inputs[i].role, i); });
+  Values operands = selector;
+  Types types;
+  for (const auto& [value, role] : pick(inputs, order)) {
+    operands.push_back(value);
+    types.push_back(role == Role::scanned ? step_type(value.type()) : value.type());
+  }
+
+  const auto remake = [&](const Region& region, bool is_condition = false) {
+    return build(types, [&](const Values& parameters) {
+      return rewrite(*region, pick(parameters, inverse_permutation(order)), is_condition);
+    });
+  };
+  const int invariants = count(Role::invariant);
+  if (const auto* loop = op.as<While>()) {
+    return emit_all(While{remake(loop->condition, true), remake(loop->body), invariants}, operands);
+  }
+  if (const auto* scan = op.as<Scan>()) {
+    const int carries = count(Role::carry);
+    return emit_all(Scan{remake(scan->body), scan->length, invariants, carries, scan->reverse},
+                    operands);
+  }
+  return emit_all(op.map_regions(remake), operands);
+}
+
+Type step_type(const Type& stack) { return {stack.dtype, erased(stack.shape, 0)}; }
+
+}  // namespace gx::optimize

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace gx::optimize {
+
+/// Spells Threefry in integer ops, and Convolution as a Dot over Windows of a Pad.
+ir::Region decompose(const ir::Region& graph);
+
+}  // namespace gx::optimize

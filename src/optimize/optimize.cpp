@@ -1,0 +1,38 @@
+#include "optimize/optimize.h"
+
+#include "optimize/decompose.h"
+#include "optimize/expand_complex.h"
+#include "optimize/hoist.h"
+#include "optimize/inline_calls.h"
+#include "optimize/orient_products.h"
+#include "optimize/simplify.h"
+
+namespace gx::optimize {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  /// Returns its argument, without a copy, if it finds nothing to do.
+  ir::Region (*run)(const ir::Region&);
+};
+
+constexpr Pass pipeline[] = {
+    {"inline-calls", inline_calls},
+    {"decompose", decompose},
+    {"expand-complex", expand_complex},  // After decompose, so it meets only one contraction.
+    {"simplify", simplify},
+    {"hoist-invariants", hoist_invariants},  // After simplify, which finds the invariant carries.
+    {"orient-products", orient_products},    // Last, when the uses of each value are final.
+};
+
+}  // namespace
+
+ir::Region optimize(ir::Region graph, const Observer& observer) {
+  for (const Pass& pass : pipeline) {
+    graph = pass.run(graph);
+    if (observer) observer(pass.name, *graph);
+  }
+  return graph;
+}
+
+}  // namespace gx::optimize

@@ -1,0 +1,35 @@
+#include "optimize/rules/match.h"
+
+#include "ir/scalar.h"
+
+namespace gx::optimize {
+
+using namespace ir;
+
+const Broadcast* as_broadcast(Value value) {
+  const auto* op = made_by<Broadcast>(value);
+  return op != nullptr && !has_unit_axis(source_of(value).shape()) ? op : nullptr;
+}
+
+std::optional<Value> scalar_behind(Value value) {
+  if (made_by<Broadcast>(value) != nullptr) value = source_of(value);
+  return value.rank() == 0 ? std::optional(value) : std::nullopt;
+}
+
+const Literal* uniform_literal(Value value) {
+  const std::optional<Value> element = scalar_behind(value);
+  const Constant* op = element ? made_by<Constant>(*element) : nullptr;
+  return op != nullptr ? &op->literal : nullptr;
+}
+
+bool is_uniform(Value value, double number) {
+  const Literal* literal = uniform_literal(value);
+  return literal != nullptr && *literal == Literal::scalar(value.dtype(), number);
+}
+
+std::optional<int64_t> uniform_integer(Value value) {
+  const Literal* literal = uniform_literal(value);
+  return literal != nullptr ? std::optional(load(*literal).index()) : std::nullopt;
+}
+
+}  // namespace gx::optimize

@@ -1,0 +1,132 @@
+// Reduce, Dot and the other ops that combine elements along axes.
+
+#include "ir/axes.h"
+#include "ir/build.h"
+#include "optimize/rules/match.h"
+#include "optimize/rules/rule.h"
+
+namespace gx::optimize {
+namespace {
+
+using namespace ir;
+
+bool are_unit_axes(Value x, const Axes& axes) {
+  return std::ranges::all_of(axes, [&](int axis) { return x.shape()[axis] == 1; });
+}
+
+Axes free_axes(Value x, const Axes& batch, const Axes& contracting) {
+  return other_axes(x.rank(), joined(batch, contracting));
+}
+
+/// The initial value is the combiner's identity, so a lone element is its own reduction.
+Values reduce_unit_axes(const Reduce& op, const Node& node) {
+  if (!are_unit_axes(node.operands[0], op.axes)) return {};
+  return map_each(std::span(node.operands).first(node.types.size()),
+                  [&](Value x) { return reshape(x, node.types[0].shape); });
+}
+
+Values order_unit_axis(const Node& node) {
+  const auto* cumulative = node.op.as<Cumulative>();
+  const auto* sort = node.op.as<Sort>();
+  if (cumulative == nullptr && sort == nullptr) return {};
+  const int axis = sort != nullptr ? sort->axis : cumulative->axis;
+  return are_unit_axes(node.operands[0], {axis}) ? node.operands : Values();
+}
+
+/// Fits where each factor has an axis that the other lacks, and both have all the summed ones.
+Values sum_of_products_as_dot(const Reduce& op, const Node& node) {
+  const Value products = node.operands[0];
+  const auto* multiply = made_by<Binary>(products);
+  if (multiply == nullptr || multiply->kind != BinaryKind::multiply) return {};
+  const DType dtype = products.dtype();
+  // A Dot would not round each product to a small float.
+  if (combiner_kind(*op.combiner) != BinaryKind::add || (dtype != float32 && dtype != float64))
+    return {};
+  const Values& factors = products.node->operands;
+  const Broadcast* lhs = as_broadcast(factors[0]);
+  const Broadcast* rhs = as_broadcast(factors[1]);
+  if (lhs == nullptr || rhs == nullptr) return {};
+
+  Dot dot{.dtype = dtype};
+  const Axes kept = other_axes(products.rank(), op.axes);
+  Axes result_axes;
+  for (int axis = 0; axis < products.rank(); ++axis) {
+    const bool is_summed = contains(op.axes, axis);
+    if (contains(lhs->axes, axis) && contains(rhs->axes, axis)) {
+      (is_summed ? dot.lhs_contracting : dot.lhs_batch).push_back(position(lhs->axes, axis));
+      (is_summed ? dot.rhs_contracting : dot.rhs_batch).push_back(position(rhs->axes, axis));
+      if (!is_summed) result_axes.push_back(position(kept, axis));
+    } else if (is_summed) {
+      return {};
+    }
+  }
+  const Value a = source_of(factors[0]);
+  const Value b = source_of(factors[1]);
+  const Axes rows = pick(lhs->axes, free_axes(a, dot.lhs_batch, dot.lhs_contracting));
+  const Axes columns = pick(rhs->axes, free_axes(b, dot.rhs_batch, dot.rhs_contracting));
+  if (rows.empty() || columns.empty()) return {};
+  for (const int axis : rows) result_axes.push_back(position(kept, axis));
+  for (const int axis : columns) result_axes.push_back(position(kept, axis));
+  return {broadcast(emit(dot, a, b), node.types[0].shape, result_axes)};
+}
+
+Values dot_without_sum(const Dot& op, const Node& node) {
+  const Value a = node.operands[0];
+  const Value b = node.operands[1];
+  if (!are_unit_axes(a, op.lhs_contracting) || !are_unit_axes(b, op.rhs_contracting)) return {};
+  const int batch = static_cast<int>(op.lhs_batch.size());
+  int next_free = batch;
+  const auto spread = [&](Value x, const Axes& batch_axes, const Axes& contracting) {
+    const Axes kept = other_axes(x.rank(), contracting);
+    const Axes axes = map_each(kept, [&](int axis) {
+      return contains(batch_axes, axis) ? position(batch_axes, axis) : next_free++;
+    });
+    return broadcast(convert(reshape(x, pick(x.shape(), kept)), op.dtype), node.types[0].shape,
+                     axes);
+  };
+  const Value left = spread(a, op.lhs_batch, op.lhs_contracting);
+  const Value right = spread(b, op.rhs_batch, op.rhs_contracting);
+  return {left * right};
+}
+
+/// Fits where the free axes keep their order, so that the result needs no Transpose of its own.
+Values fold_operand_transpose(const Dot& op, const Node& node) {
+  Dot folded = op;
+  Values operands = node.operands;
+  const auto fold = [](Value& x, Axes& batch, Axes& contracting) {
+    const auto* inner = made_by<Transpose>(x);
+    if (inner == nullptr) return;
+    if (!std::ranges::is_sorted(pick(inner->permutation, free_axes(x, batch, contracting)))) return;
+    batch = pick(inner->permutation, batch);
+    contracting = pick(inner->permutation, contracting);
+    x = source_of(x);
+  };
+  fold(operands[0], folded.lhs_batch, folded.lhs_contracting);
+  fold(operands[1], folded.rhs_batch, folded.rhs_contracting);
+  return operands == node.operands ? Values() : emit_all(folded, operands);
+}
+
+/// The products and the float32 sum are the same, and the hardware may have a faster way to them.
+Values dot_of_widened_bfloat16(const Dot& op, const Node& node) {
+  const auto is_widened = [](Value x) {
+    return made_by<Convert>(x) != nullptr && x.dtype() == float32 &&
+           source_of(x).dtype() == bfloat16;
+  };
+  if (op.dtype != float32 || !std::ranges::all_of(node.operands, is_widened)) return {};
+  return emit_all(op, map_each(node.operands, source_of));
+}
+
+}  // namespace
+
+std::vector<Rule> reduction_rules() {
+  return {
+      {"reduce-unit-axes", reduce_unit_axes},
+      {"order-unit-axis", order_unit_axis},
+      {"sum-of-products-as-dot", sum_of_products_as_dot},
+      {"dot-without-sum", dot_without_sum},
+      {"fold-operand-transpose", fold_operand_transpose},
+      {"dot-of-widened-bfloat16", dot_of_widened_bfloat16},
+  };
+}
+
+}  // namespace gx::optimize

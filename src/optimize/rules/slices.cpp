@@ -1,0 +1,164 @@
+// Ops that take or add parts of arrays. A rule fits only if it holds for all run-time sizes.
+
+#include "ir/build.h"
+#include "optimize/rules/match.h"
+#include "optimize/rules/rule.h"
+
+namespace gx::optimize {
+namespace {
+
+using namespace ir;
+
+/// Slices look no further into a Concatenate, or n slices of n pieces would take quadratic time.
+constexpr size_t max_searched_pieces = 256;
+
+bool surely_at_most(Extent a, Extent b) { return (a - b).value_or(1) <= 0; }
+
+Extent last_index(const Range& range) { return range.start + (range.count() - 1) * range.stride; }
+
+Values whole_slice(const Slice& op, const Node& node) {
+  for (int axis = 0; const Range& range : op.ranges) {
+    if (range.start != 0 || range.count() != node.operands[0].shape()[axis++]) return {};
+  }
+  return node.operands;
+}
+
+Values merge_slices(const Slice& op, const Node& node) {
+  const auto* inner = made_by<Slice>(node.operands[0]);
+  if (inner == nullptr) return {};
+  Slice merged;
+  for (int axis = 0; const Range& second : op.ranges) {
+    const Range& first = inner->ranges[axis++];
+    if (first.stride > 1 && !second.count().is_static()) return {};  // It may start past the end.
+    const int64_t stride = second.count() == 1 ? 1 : (Extent(first.stride) * second.stride).value();
+    merged.ranges.push_back({first.start + second.start * first.stride,
+                             first.start + (second.limit - 1) * first.stride + 1, stride});
+    if (second.count() == 1) merged.ranges.back().limit = merged.ranges.back().start + 1;
+  }
+  return {emit(merged, source_of(node.operands[0]))};
+}
+
+Values slice_of_broadcast(const Slice& op, const Node& node) {
+  const Broadcast* inner = as_broadcast(node.operands[0]);
+  if (inner == nullptr) return {};
+  const Value source = emit(Slice{pick(op.ranges, inner->axes)}, source_of(node.operands[0]));
+  return {broadcast(source, node.types[0].shape, inner->axes)};
+}
+
+/// Fits a slice that lies within one piece.
+Values slice_of_concatenate(const Slice& op, const Node& node) {
+  const auto* inner = made_by<Concatenate>(node.operands[0]);
+  const Values& pieces = node.operands[0].node->operands;
+  if (inner == nullptr || pieces.size() > max_searched_pieces) return {};
+  const Range& range = op.ranges[inner->axis];
+  const Extent limit = range.count().is_static() ? last_index(range) + 1 : range.limit;
+  Extent offset = 0;
+  for (const Value piece : pieces) {
+    const Extent end = offset + piece.shape()[inner->axis];
+    if (surely_at_most(offset, range.start) && surely_at_most(limit, end)) {
+      Slice within = op;
+      within.ranges[inner->axis] = {range.start - offset, limit - offset, range.stride};
+      return {emit(within, piece)};
+    }
+    offset = end;
+  }
+  return {};
+}
+
+/// The same elements as a range of the unpadded axis, if `range` holds no padding.
+std::optional<Range> range_before_padding(const Range& range, const Padding& padding,
+                                          Extent extent) {
+  if (padding == Padding{}) return range;
+  const Extent first = range.start - padding.low;
+  const Extent last = last_index(range) - padding.low;
+  if (!first.is_static() || !last.is_static() || first.value() < 0) return std::nullopt;
+  const int64_t step = padding.interior + 1;
+  const int64_t stride = first == last ? step : range.stride;
+  if (first.value() % step != 0 || stride % step != 0) return std::nullopt;
+  const Extent limit = last.value() / step + 1;
+  if (!surely_at_most(limit, extent)) return std::nullopt;
+  return Range{first.value() / step, limit, stride / step};
+}
+
+/// Fits a slice that holds only padding, or none.
+Values slice_of_pad(const Slice& op, const Node& node) {
+  const auto* pad = made_by<Pad>(node.operands[0]);
+  if (pad == nullptr) return {};
+  const Value source = source_of(node.operands[0]);
+  Slice within;
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    const Range& range = op.ranges[axis];
+    const Padding& padding = pad->axes[axis];
+    if (surely_at_most(range.limit, padding.low) ||
+        surely_at_most(node.operands[0].shape()[axis] - padding.high, range.start)) {
+      return {broadcast(node.operands[0].node->operands[1], node.types[0].shape, {})};
+    }
+    if (const auto unpadded = range_before_padding(range, padding, source.shape()[axis])) {
+      within.ranges.push_back(*unpadded);
+    }
+  }
+  if (within.ranges.size() < op.ranges.size()) return {};
+  return {emit(within, source)};
+}
+
+Values pad_that_only_crops(const Pad& op, const Node& node) {
+  Slice crop;
+  for (int axis = 0; const auto& [low, high, interior] : op.axes) {
+    if (interior != 0 || !surely_at_most(low, 0) || !surely_at_most(high, 0)) return {};
+    crop.ranges.push_back({-low, node.operands[0].shape()[axis++] + high});
+  }
+  return {emit(crop, node.operands[0])};
+}
+
+Values drop_empty_pieces(const Concatenate& op, const Node& node) {
+  Values pieces = node.operands;
+  std::erase_if(pieces, [&](Value piece) { return piece.shape()[op.axis] == 0; });
+  if (pieces.size() == 1) return pieces;
+  if (pieces.empty() || pieces.size() == node.operands.size()) return {};
+  return emit_all(op, pieces);
+}
+
+Values windows_of_one(const Windows& op, const Node& node) {
+  const Value x = node.operands[0];
+  if (op.size != 1) return {};
+  const Value positions = slice_axis(x, op.axis, {0, x.shape()[op.axis], op.stride});
+  return {insert_axis(positions, op.axis + 1, 1)};
+}
+
+/// Each start is clamped here as it would be at run time.
+Values constant_start(const DynamicSlice& op, const Node& node) {
+  const Value x = node.operands[0];
+  Slice slice;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Extent slack = x.shape()[axis] - op.sizes[axis];
+    const std::optional<int64_t> wanted = slack == 0 ? 0 : uniform_integer(node.operands[1 + axis]);
+    if (!wanted || (*wanted > 0 && !slack.is_static())) return {};
+    const int64_t start = *wanted > 0 ? std::min(*wanted, slack.value()) : 0;
+    slice.ranges.push_back({start, op.sizes[axis] + start});
+  }
+  return {emit(slice, x)};
+}
+
+Values whole_update(const DynamicUpdateSlice& /*op*/, const Node& node) {
+  if (node.operands[0].type() != node.operands[1].type()) return {};
+  return {node.operands[1]};
+}
+
+}  // namespace
+
+std::vector<Rule> slice_rules() {
+  return {
+      {"whole-slice", whole_slice},
+      {"merge-slices", merge_slices},
+      {"slice-of-broadcast", slice_of_broadcast},
+      {"slice-of-concatenate", slice_of_concatenate},
+      {"slice-of-pad", slice_of_pad},
+      {"pad-that-only-crops", pad_that_only_crops},
+      {"drop-empty-pieces", drop_empty_pieces},
+      {"windows-of-one", windows_of_one},
+      {"constant-start", constant_start},
+      {"whole-update", whole_update},
+  };
+}
+
+}  // namespace gx::optimize
