@@ -124,7 +124,7 @@ POLYNOMIALS = [
         "erfc(1 + t)^(1/4)",
         lambda t: mp.root(mp.erfc(1 + t), 4),
         lambda t: 4 * mp.erfc(1 + t) ** 0.75 / mp.erf(1 + t),
-        on(0, 3, small=5, single=9) | on(0, 5, wide=20),
+        on(0, 3, small=5, single=9) | on(0, 5, wide=21),
     ),
     Polynomial(
         "erfc_scaled",

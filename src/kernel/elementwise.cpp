@@ -57,8 +57,8 @@ Expr integer_unary(UnaryKind kind, Expr x) {
   // clang-format off
   switch (kind) {
     case UnaryKind::negate: return -x;
-    case UnaryKind::abs: return is_signed(x.dtype()) ? abs(x) : x;
-    case UnaryKind::sign: return min(is_signed(x.dtype()) ? max(x, like(x, -1)) : x, like(x, 1));
+    case UnaryKind::abs: return abs(x);
+    case UnaryKind::sign: return min(max(x, like(x, -1)), like(x, 1));
     case UnaryKind::not_: return ~x;
     case UnaryKind::popcnt: return popcount(x);
     case UnaryKind::count_leading_zeros: return leading_zeros(x);

@@ -58,14 +58,14 @@ Expr expm1(Expr x, DType precision) { return select(equal(x, 0.0), x, exp_plus(x
 
 Expr logistic(Expr x, DType precision) { return 1.0 / (1.0 + exp(-x, precision)); }
 
-// tanh |x| = (e - 1) / (e + 1) with e = exp(2 |x|). The quotient damps the error of a large e.
+// tanh |x| = e / (e + 2) with e = expm1(2 |x|). The quotient damps the error of a large e.
 Expr tanh(Expr x, DType precision) {
   const Expr limited = min(like(x, 20), abs(x));
   const Expr twice = limited + limited;
   const Reduced reduced(twice);
   const Expr growth = expm1_near_zero(rough_rest(twice, reduced.n.value), precision);
-  const Expr scale = reduced.scale;
-  return flip_sign(fma(growth, scale, scale - 1.0) / fma(growth, scale, scale + 1.0), sign_bit(x));
+  const Expr e = fma(growth, reduced.scale, reduced.scale - 1.0);
+  return flip_sign(e / (e + 2.0), sign_bit(x));
 }
 
 Expr exp(DoubleWord x) {

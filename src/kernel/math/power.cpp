@@ -42,7 +42,8 @@ Expr cbrt(Expr x) {
   const Expr y = exp(log(magnitude) * (1.0 / 3), x.dtype());
   const Expr root = y + fma(-y, y, magnitude / y) / (y * 3.0);
   const Expr is_ordinary = (magnitude >= Format(x).smallest_normal()) & (magnitude < infinity);
-  return select(is_ordinary, flip_sign(root, sign_bit(x)), x);
+  // Doubling keeps a zero, an infinity or a NaN, and flushes a subnormal.
+  return select(is_ordinary, flip_sign(root, sign_bit(x)), x + x);
 }
 
 }  // namespace gx::kernel::math
