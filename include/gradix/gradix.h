@@ -6,5 +6,7 @@
 #include <gradix/linalg.h>
 #include <gradix/manipulation.h>
 #include <gradix/nn.h>
+#include <gradix/optimizers.h>
 #include <gradix/random.h>
 #include <gradix/reductions.h>
+#include <gradix/tree.h>
