@@ -70,7 +70,9 @@ bool needs_exponents(const std::vector<Real>& values) {
     least = std::min(least, std::abs(value));
     greatest = std::max(greatest, std::abs(value));
   }
-  return greatest >= 1e8 || least < static_cast<Real>(1e-4) || greatest > 1000 * least;
+  constexpr double wide_limit = sizeof(Real) == 8 ? 1e8 : 1e6;
+  constexpr double limit = sizeof(Real) < 4 ? 1e3 : wide_limit;
+  return greatest >= limit || least < static_cast<Real>(1e-4) || greatest > 1000 * least;
 }
 
 /// Cells of one width, with their decimal points in line.
@@ -86,10 +88,9 @@ Cells format_reals(const std::vector<Real>& values, bool with_sign = false) {
     std::string cell = with_sign && (!std::signbit(number) || std::isnan(number)) ? "+" : "";
     if (std::isnan(number)) return cell + "nan";
     if (std::isinf(number)) return cell + fmt::format("{}", number);
+    if (scientific) return cell + fmt::format("{:#.{}e}", number, most);
     const size_t own = needed(value);
-    if (!scientific) return cell + fmt::format("{:#.{}f}{:{}}", number, own, "", most - own);
-    cell += fmt::format("{:#.{}e}", number, own);
-    return cell.insert(cell.find('e'), most - own, '0');
+    return cell + fmt::format("{:#.{}f}{:{}}", number, own, "", most - own);
   }));
 }
 

@@ -85,6 +85,8 @@ Promoted join(Promoted a, Promoted b) {
   const int high = category(a.dtype);
   const int low = category(b.dtype);
   if (a.weak) {
+    // A weak integer is wider than int32 only if its value needs to be.
+    if (is_integer(a.dtype) && (b.weak || low < high)) return itemsize(b.dtype) == 8 ? b : a;
     if (b.weak || (low < high && !is_inexact(b.dtype))) return weak_default(high);
     return {low == high ? b.dtype : complex_type(join_floats(b.dtype, float32))};
   }
