@@ -137,18 +137,19 @@ class Rules : public testing::TestWithParam<int> {
   std::mt19937_64 engine{static_cast<unsigned>(GetParam())};
 };
 
-TEST_P(Rules, JvpMatchesFiniteDifferences) {
+using DerivativeRules = Rules;
+
+TEST_P(DerivativeRules, JvpMatchesFiniteDifferences) {
   for (const Axes& varied : varied_sets()) expect_derivative(*graph, example.draw(engine), varied);
 }
 
-TEST_P(Rules, SecondDerivativeMatchesFiniteDifferences) {
-  if (varied_sets().empty()) return;
+TEST_P(DerivativeRules, SecondDerivativeMatchesFiniteDifferences) {
   const Axes varied = varied_sets().back();
   const Literals x = joined(example.draw(engine), random(pick(example.types(), varied)));
   expect_derivative(*forward(*graph, varied), x, varied);
 }
 
-TEST_P(Rules, TransposedJvpKeepsInnerProducts) {
+TEST_P(DerivativeRules, TransposedJvpKeepsInnerProducts) {
   for (const Axes& varied : varied_sets()) {
     const Region linear = forward(*graph, varied);
     const Region transposed = backward(*linear, example.operands.size());
@@ -190,10 +191,23 @@ TEST_P(Rules, ShapeRuleHoldsWhenEveryExtentIsItsOwnSymbol) {
   EXPECT_EQ(op.map_extents(known).hash(), example.op.hash());
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Rules, testing::Range(0, static_cast<int>(examples().size())),
-                         [](const testing::TestParamInfo<int>& row) {
-                           return fmt::format("{}_{}", examples()[row.param].op.name(), row.param);
-                         });
+std::vector<int> all_rows() { return axis_range(0, static_cast<int>(examples().size())); }
+
+std::vector<int> differentiable_rows() {
+  std::vector<int> rows = all_rows();
+  std::erase_if(rows, [](int row) {
+    return std::ranges::none_of(examples()[row].operands, &Operand::varies);
+  });
+  return rows;
+}
+
+std::string row_name(const testing::TestParamInfo<int>& row) {
+  return fmt::format("{}_{}", examples()[row.param].op.name(), row.param);
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, Rules, testing::ValuesIn(all_rows()), row_name);
+INSTANTIATE_TEST_SUITE_P(Every, DerivativeRules, testing::ValuesIn(differentiable_rows()),
+                         row_name);
 
 template <class... Ops>
 void expect_examples_of(OpList<Ops...>) {

@@ -1,4 +1,3 @@
-#include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/ops/kinds.h"

@@ -2,7 +2,6 @@
 #include <bit>
 #include "ir/tangents.h"
 
-#include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/ops/elementwise.h"

@@ -1,6 +1,4 @@
 #include "ir/ops/sources.h"
-#include "ir/axes.h"
-#include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/reference.h"
 

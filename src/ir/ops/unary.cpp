@@ -1,6 +1,5 @@
 #include <numbers>
 
-#include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/ops/kinds.h"
