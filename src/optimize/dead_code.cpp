@@ -147,9 +147,7 @@ Values emit_trimmed(const Scope::Inner& inner, const Values& operands, const Axe
   control.inputs = pick(control.inputs, inputs);
   return control.emit([&](const Graph& region, const Values& parameters, bool is_condition) {
     Values arguments(region.parameters().size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      arguments[inputs[i]] = retype(parameters[i], region.parameters()[inputs[i]].type());
-    }
+    for (size_t i = 0; i < inputs.size(); ++i) arguments[inputs[i]] = parameters[i];
     const Values results = emit_live(*inner.regions.at(&region), arguments);
     return is_condition ? results : pick(results, kept);
   });
@@ -158,7 +156,10 @@ Values emit_trimmed(const Scope::Inner& inner, const Values& operands, const Axe
 /// Copies the live nodes. Dead arguments and results are null values.
 Values emit_live(const Scope& scope, const Values& arguments) {
   ValueMap<Value> copies(scope.graph);
-  copies.set(scope.graph.parameters(), arguments);
+  for (const Value parameter : scope.graph.parameters()) {
+    if (!scope.live[parameter]) continue;
+    copies[parameter] = retype(arguments[scope.input_of[parameter]], parameter.type());
+  }
   for (const Node& node : scope.graph.nodes()) {
     if (node.op.is<Parameter>() || !scope.is_live(node)) continue;
     const auto site = CallSite::replace(node.location);

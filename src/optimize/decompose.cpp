@@ -38,32 +38,34 @@ Values threefry(const Values& operands) {
 
 Value without_axis(Value x, int axis) { return reshape(x, erased(x.shape(), axis)); }
 
+/// [batch, spatial..., rest...] becomes [batch, position, offset, position, offset, ..., rest...].
+Value patches(const Convolution& op, Value input, const Extents& window) {
+  Pad pad{std::vector<Padding>(input.rank())};
+  for (size_t i = 0; i < op.axes.size(); ++i) pad.axes[1 + i] = op.axes[i].padding;
+  Value x = emit(pad, input, scalar(input.dtype(), 0));
+  for (int i = 0; const ConvolutionAxis& axis : op.axes) {
+    x = emit(Windows{1 + 2 * i, window[i], axis.stride, axis.kernel_dilation}, x);
+    ++i;
+  }
+  return x;
+}
+
 Value convolution(const Convolution& op, Value input, Value kernel) {
   const int spatial = static_cast<int>(op.axes.size());
-  Pad pad{std::vector<Padding>(input.rank())};
-  for (int i = 0; i < spatial; ++i) pad.axes[1 + i] = op.axes[i].padding;
-  Value patches = emit(pad, input, scalar(input.dtype(), 0));
-
-  // The patches become [batch, position, offset, position, offset, ..., group, in].
+  const int group = 1 + spatial;  // In the input, the kernel and the result alike.
+  const int after_offsets = 1 + 2 * spatial;
   Dot dot{.rhs_contracting = axis_range(0, spatial + 1), .dtype = op.dtype};
-  for (int i = 0; i < spatial; ++i) {
-    const ConvolutionAxis& axis = op.axes[i];
-    patches =
-        emit(Windows{1 + 2 * i, kernel.shape()[i], axis.stride, axis.kernel_dilation}, patches);
-    dot.lhs_contracting.push_back(2 + 2 * i);
-  }
-  const int input_group = 1 + 2 * spatial;
-  const int group = 1 + spatial;  // Of the kernel and of the result.
+  for (int i = 1; i <= spatial; ++i) dot.lhs_contracting.push_back(2 * i);
 
   if (kernel.shape()[group] == 1) {
-    dot.lhs_contracting.push_back(input_group);
-    patches = without_axis(patches, input_group);
-    return insert_axis(emit(dot, patches, without_axis(kernel, group)), group, 1);
+    dot.lhs_contracting.push_back(after_offsets);
+    const Value lhs = patches(op, without_axis(input, group), kernel.shape());
+    return insert_axis(emit(dot, lhs, without_axis(kernel, group)), group, 1);
   }
-  dot.lhs_batch = {input_group};
+  dot.lhs_batch = {after_offsets};
   dot.rhs_batch = {group};
-  dot.lhs_contracting.push_back(input_group + 1);
-  return move_axis(emit(dot, patches, kernel), 0, group);
+  dot.lhs_contracting.push_back(after_offsets + 1);
+  return move_axis(emit(dot, patches(op, input, kernel.shape()), kernel), 0, group);
 }
 
 }  // namespace
