@@ -74,6 +74,13 @@ std::optional<Index> stride(Index offset, Index variable) {
   return depends_on(step, variable) ? std::nullopt : std::optional(step);
 }
 
+std::optional<int64_t> stride_in_runs(Index offset, const Axis& axis, int64_t run) {
+  if (const auto step = constant_stride(offset, axis.variable)) return step;
+  const Index outer = new_axis(ceil_div(axis.extent, run)).variable;
+  const Index inner = new_axis(run).variable;
+  return constant_stride(Rewriter(axis.variable, outer * run + inner)(offset), inner);
+}
+
 std::vector<Interval> intervals_of(Expr guard) {
   std::vector<Interval> intervals;
   walk({guard}, [&](Expr x) {

@@ -24,6 +24,10 @@ std::optional<int64_t> constant_stride(Index offset, Index variable);
 /// The same, allowing any step that is the same all along the axis.
 std::optional<Index> stride(Index offset, Index variable);
 
+/// The constant step within each aligned run of `run` values, which sees through the divisions of
+/// a reshape whose rows are whole runs.
+std::optional<int64_t> stride_in_runs(Index offset, const Axis& axis, int64_t run);
+
 /// The part of a variable's range that a guard lets through.
 struct Interval {
   Index variable;

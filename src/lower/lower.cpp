@@ -1,0 +1,261 @@
+#include "lower/lower.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "kernel/analysis.h"
+#include "lower/group.h"
+#include "lower/in_place.h"
+#include "lower/make_stages.h"
+#include "lower/merge.h"
+#include "lower/plan_memory.h"
+#include "lower/tile.h"
+
+namespace gx::lower {
+namespace {
+
+using kernel::Access;
+using kernel::Block;
+using kernel::Expr;
+using kernel::Home;
+using kernel::Index;
+
+/// Loop state up to this size gets a private copy, which a target can keep in registers.
+constexpr int64_t max_private_state_bytes = 256;
+
+Plan fuse(Plan plan, const Buffers& destinations, const Types& types) {
+  elide_copies(plan, destinations);
+  write_results_in_place(plan, destinations);
+  merge_stages(plan);
+  write_results_in_place(plan, destinations);  // Again: merging brings last uses forward.
+  copy_results(plan, destinations, types);
+  return plan;
+}
+
+/// For each temporary that is used, the group that alone uses it, or -1.
+std::unordered_map<const Buffer*, int> owners_of(const Plan& plan,
+                                                 const std::vector<Group>& groups) {
+  std::unordered_map<const Buffer*, int> owners;
+  for (int group = 0; group < std::ssize(groups); ++group) {
+    for (const int stage : groups[group].stages) {
+      Buffers used = plan.stages[stage].reads();
+      append(used, plan.stages[stage].writes());
+      for (const Buffer* buffer : used) {
+        int& owner = owners.try_emplace(buffer, group).first->second;
+        if (owner != group) owner = -1;
+      }
+    }
+  }
+  return owners;
+}
+
+class Lowering {
+ public:
+  Lowering(const Machine& machine, int parameters) : machine_(machine), parameters_(parameters) {}
+
+  static const Buffer* external(Home home, int number, Extent bytes) {
+    Buffer* buffer = kernel::Context::current().new_buffer(bytes);
+    *buffer = {bytes, home, number};
+    return buffer;
+  }
+
+  Lowered run(const ir::Graph& graph, const Buffers& parameters, const Buffers& destinations) && {
+    region(lowered_.program.body, graph, parameters, destinations);
+    lowered_.program.sizes_argument = parameters_ + static_cast<int>(lowered_.constants.size());
+    plan_memory(lowered_.program);
+    return std::move(lowered_);
+  }
+
+ private:
+  /// One step of an array that a scan runs over.
+  struct View {
+    const Buffer* whole;
+    Index byte_offset;
+  };
+
+  /// A loop being lowered: the block that it will be added to, and what it leaves unchanged.
+  struct Enclosing {
+    Block* block;
+    Buffers invariants;
+  };
+
+  const Buffer* constant(const ir::Literal& literal) {
+    const Buffer*& buffer = constants_[{literal.data(), literal.type().bytes().value()}];
+    if (buffer == nullptr) {
+      const int number = parameters_ + static_cast<int>(lowered_.constants.size());
+      buffer = external(Home::argument, number, literal.type().bytes());
+      lowered_.constants.push_back(literal);
+    }
+    return buffer;
+  }
+
+  Access resolve(Access access) const {
+    for (auto view = views_.find(access.buffer); view != views_.end();
+         view = views_.find(access.buffer)) {
+      access.buffer = view->second.whole;
+      access.offset = access.offset + view->second.byte_offset / itemsize(access.dtype);
+    }
+    return access;
+  }
+
+  kernel::Sweep resolve(kernel::Sweep sweep) const {
+    if (views_.empty()) return sweep;
+    return kernel::Rewriter([&](const Access& access) { return resolve(access); })(
+        std::move(sweep));
+  }
+
+  /// The outermost place from which on the operand does not change.
+  Block* ahead_of_loops(Expr operand) const {
+    Block* ahead = nullptr;
+    for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop) {
+      for (const Access& access : kernel::loads_in({operand})) {
+        const bool is_constant =
+            access.buffer->home == Home::argument && access.buffer->position.value() >= parameters_;
+        if (!is_constant && !contains(loop->invariants, access.buffer)) return ahead;
+      }
+      ahead = loop->block;
+    }
+    return ahead;
+  }
+
+  void region(Block& block, const ir::Graph& graph, const Buffers& parameters,
+              const Buffers& destinations) {
+    const Plan plan =
+        fuse(make_stages(graph, parameters, [&](const ir::Literal& x) { return constant(x); }),
+             destinations, types_of(graph.results()));
+    const std::vector<Group> groups = group_stages(plan, machine_);
+    auto owners = owners_of(plan, groups);
+    std::vector<std::unordered_set<const Buffer*>> inner(groups.size());
+    for (const Buffer* buffer : plan.temporaries) {
+      if (owners.contains(buffer) && owners[buffer] >= 0) inner[owners[buffer]].insert(buffer);
+    }
+
+    const Ahead ahead = [&](Expr operand) { return ahead_of_loops(operand); };
+    for (size_t i = 0; i < groups.size(); ++i) {
+      std::vector<Stage> stages = pick(plan.stages, groups[i].stages);
+      report(stages, groups[i]);
+      for (Stage& stage : stages) stage.sweep = resolve(std::move(stage.sweep));
+      if (stages.size() > 1) {
+        emit_group(block, stages, groups[i], inner[i], machine_, ahead);
+      } else if (stages[0].kind == Stage::Kind::control) {
+        control(block, stages[0]);
+      } else {
+        emit_alone(block, stages[0], machine_, ahead);
+      }
+    }
+    for (Buffer* buffer : plan.temporaries) {
+      const auto owner = owners.find(buffer);
+      if (owner != owners.end() && (owner->second < 0 || inner[owner->second].contains(buffer))) {
+        block.buffers.push_back(buffer);
+      }
+    }
+  }
+
+  void control(Block& block, const Stage& stage) {
+    const ir::Op& op = stage.node->op;
+    ++depth_;
+    if (const auto* choice = op.as<ir::Case>()) {
+      kernel::Switch statement{Index(cast(int64, load(resolve(Access{stage.inputs[0], int32}))))};
+      for (const ir::Region& branch : choice->branches) {
+        region(statement.cases.emplace_back(), *branch,
+               {stage.inputs.begin() + 1, stage.inputs.end()}, stage.outputs);
+      }
+      block.add(std::move(statement));
+    } else if (const auto* scan = op.as<ir::Scan>()) {
+      loop(block, stage, scan->invariants, scan->carries);
+    } else if (const auto* repeat = op.as<ir::While>()) {
+      loop(block, stage, repeat->invariants, static_cast<int>(stage.outputs.size()));
+    }
+    --depth_;
+  }
+
+  void loop(Block& block, Stage stage, int invariants, int states) {
+    Block scope;
+    std::vector<kernel::Sweep> copies_back;
+    for (int i = 0; i < states; ++i) {
+      const Type& type = stage.node->types[i];
+      if (!type.is_static() || type.bytes().value() > max_private_state_bytes) continue;
+      const Buffer* own = scope.allocate(type.dtype, type.size());
+      scope.add(resolve(kernel::copy(own, stage.outputs[i], type.dtype, type.size())));
+      copies_back.push_back(resolve(kernel::copy(stage.outputs[i], own, type.dtype, type.size())));
+      stage.outputs[i] = stage.inputs[invariants + i] = own;
+    }
+
+    loops_.push_back({&block, {stage.inputs.begin(), stage.inputs.begin() + invariants}});
+    if (const auto* scan = stage.node->op.as<ir::Scan>()) {
+      scope.loop(scan->length,
+                 [&](Block& body, Index step) { scan_step(body, stage, *scan, step); });
+    } else {
+      const auto& op = *stage.node->op.as<ir::While>();
+      const Buffer* flag = scope.allocate(bool_, 1);
+      kernel::While statement{.condition = kernel::load({flag, bool_})};
+      region(statement.head, *op.condition, stage.inputs, {flag});
+      region(statement.body, *op.body, stage.inputs, stage.outputs);
+      scope.add(std::move(statement));
+    }
+    loops_.pop_back();
+
+    for (kernel::Sweep& copy : copies_back) scope.add(std::move(copy));
+    block.add(std::move(scope));
+  }
+
+  void scan_step(Block& body, Stage stage, const ir::Scan& scan, Index step) {
+    if (scan.reverse) step = Index(scan.length) - 1 - step;
+    const auto take_step = [&](Buffers& buffers, const ir::Values& steps, size_t first) {
+      for (size_t i = first; i < buffers.size(); ++i) {
+        const Buffer* view = kernel::Context::current().new_buffer(steps[i].type().bytes());
+        views_[view] = {std::exchange(buffers[i], view), step * view->bytes};
+      }
+    };
+    take_step(stage.inputs, scan.body->parameters(), scan.invariants + scan.carries);
+    take_step(stage.outputs, scan.body->results(), scan.carries);
+    region(body, *scan.body, stage.inputs, stage.outputs);
+  }
+
+  void report(const std::vector<Stage>& stages, const Group& group) {
+    std::string& text = lowered_.fusion_report;
+    std::string indent(2 * depth_, ' ');
+    if (stages.size() > 1) {
+      const auto cut = [](const SharedAxis& axis) {
+        return fmt::format("{} of {}", axis.block, axis.extent);
+      };
+      text += fmt::format("{}tiles of ({}){}\n", indent, fmt::join(map_each(group.axes, cut), ", "),
+                          group.parallel ? ", in parallel" : "");
+      indent += "  ";
+    }
+    for (const Stage& stage : stages) text += indent + describe(stage) + '\n';
+  }
+
+  const Machine& machine_;
+  int parameters_;
+  Lowered lowered_;
+  std::map<std::pair<const std::byte*, int64_t>, const Buffer*> constants_;
+  std::unordered_map<const Buffer*, View> views_;
+  std::vector<Enclosing> loops_;
+  size_t depth_ = 0;
+};
+
+}  // namespace
+
+Lowered lower(const ir::Graph& graph, const std::vector<std::optional<int>>& result_aliases,
+              const Machine& machine) {
+  Buffers parameters;
+  for (const ir::Value parameter : graph.parameters()) {
+    parameters.push_back(Lowering::external(Home::argument, static_cast<int>(parameters.size()),
+                                            parameter.type().bytes()));
+  }
+  Buffers destinations;
+  for (const ir::Value result : graph.results()) {
+    const auto number = static_cast<int>(destinations.size());
+    const std::optional<int> alias = result_aliases[number];
+    destinations.push_back(alias ? parameters[*alias]
+                                 : Lowering::external(Home::result, number, result.type().bytes()));
+  }
+  return Lowering(machine, static_cast<int>(parameters.size()))
+      .run(graph, parameters, destinations);
+}
+
+}  // namespace gx::lower

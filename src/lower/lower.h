@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "kernel/statement.h"
+#include "lower/machine.h"
+
+namespace gx::lower {
+
+struct Lowered {
+  kernel::Program program;
+  /// The arguments that follow the graph's parameters.
+  ir::Literals constants;
+  /// Which ops run together, and in what tiles.
+  std::string fusion_report;
+};
+
+/// Fuses an optimized graph into a program of the kernel IR, with its memory planned. A result with
+/// an alias is written over that parameter. It needs a kernel::Context, which owns the program.
+Lowered lower(const ir::Graph& graph, const std::vector<std::optional<int>>& result_aliases,
+              const Machine& machine);
+
+}  // namespace gx::lower

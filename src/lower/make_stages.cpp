@@ -1,0 +1,319 @@
+#include "lower/make_stages.h"
+
+#include <map>
+
+#include "ir/build.h"
+#include "kernel/analysis.h"
+#include "kernel/contraction.h"
+#include "kernel/elementwise.h"
+#include "lower/elements.h"
+
+namespace gx::lower {
+namespace {
+
+using namespace ir;
+using kernel::Access;
+using kernel::Axis;
+using kernel::Expr;
+using kernel::Exprs;
+using kernel::Index;
+using kernel::Indices;
+using kernel::Reduction;
+using Space = std::vector<Axis>;
+
+Expr new_variable(DType dtype) { return kernel::Context::current().new_variable(dtype); }
+Indices index_of(const Space& space) { return map_each(space, &Axis::variable); }
+DType sum_type(DType dtype) { return is_small_float(dtype) ? float32 : dtype; }
+
+Reduction running(BinaryKind kind, Expr value, Expr initial) {
+  const Expr accumulator = new_variable(value.dtype());
+  const Expr incoming = new_variable(value.dtype());
+  return {accumulator, incoming, kernel::apply(kind, accumulator, incoming), initial, value};
+}
+
+std::vector<Reduction> running(const Graph& combiner, const Exprs& values, const Exprs& initial) {
+  if (const auto kind = combiner_kind(combiner)) {
+    const DType wide = sum_type(values[0].dtype());
+    return {running(*kind, convert(wide, values[0]), convert(wide, initial[0]))};
+  }
+  const size_t count = values.size();
+  Exprs variables;
+  for (size_t i = 0; i < 2 * count; ++i)
+    variables.push_back(new_variable(values[i % count].dtype()));
+  const Exprs combined = kernel::apply(combiner, variables);
+  std::vector<Reduction> reductions;
+  for (size_t i = 0; i < count; ++i) {
+    reductions.push_back({variables[i], variables[count + i], combined[i], initial[i], values[i]});
+  }
+  return reductions;
+}
+
+class StageMaker {
+ public:
+  explicit StageMaker(const Graph& graph)
+      : graph_(graph), fates_(materialize(graph)), buffers_(graph), elements_(fates_, buffers_) {}
+
+  Plan run(const Buffers& parameters, const ConstantPool& constants) && {
+    buffers_.set(graph_.parameters(), parameters);
+    for (const Node& node : graph_.nodes()) {
+      if (node.op.is<Parameter>() || node.types.empty() || !fates_[node.result()].stored) continue;
+      const auto site = CallSite::replace(node.location);
+      if (const auto* constant = node.op.as<Constant>()) {
+        buffers_[node.result()] = constants(constant->literal);
+      } else {
+        buffers_.set(node.results(), node.op.visit([&](const auto& op) { return make(node, op); }));
+      }
+    }
+    plan_.results = map_each(graph_.results(), [&](Value value) { return buffer_of(value); });
+    return std::move(plan_);
+  }
+
+ private:
+  const Buffer* buffer_of(Value value) const { return buffers_[underlying(value)]; }
+
+  const Buffer* allocate(const Type& type) {
+    return plan_.temporaries.emplace_back(kernel::new_buffer(type.dtype, type.size()));
+  }
+
+  /// Stages over one shape share their variables, and so their expressions.
+  Space space_of(const Extents& shape) {
+    Space space;
+    for (const Index extent : shape) {
+      const auto [known, is_new] = axes_.try_emplace({space.size(), extent.expr()->id});
+      if (is_new) known->second = kernel::new_axis(extent);
+      space.push_back(known->second);
+    }
+    return space;
+  }
+
+  static Access element(const Buffer* buffer, Value value, const Indices& index) {
+    return {buffer, value.dtype(), flatten(index, shape_of(value))};
+  }
+
+  Exprs elements(std::span<const Value> values, const Indices& index) {
+    return map_each(values, [&](Value value) { return elements_.at(value, index); });
+  }
+
+  void add(const Node& node, Stage::Kind kind, kernel::Sweep sweep,
+           kernel::Ordering ordering = {}) {
+    if (volume(sweep.axes) == 0) return;
+    const auto is_unit = [](const Axis& axis) { return axis.extent == 1; };
+    std::erase_if(sweep.axes, is_unit);
+    if (kind != Stage::Kind::sort) std::erase_if(sweep.reduced_axes, is_unit);
+    if (kind == Stage::Kind::recurrence && sweep.reduced_axes.empty() && sweep.reductions.empty()) {
+      kind = Stage::Kind::sweep;
+    }
+    if (const auto product = as_contraction(sweep); product && is_worth_tiling(*product)) {
+      kind = Stage::Kind::contraction;
+    }
+    plan_.stages.push_back({kind, &node, std::move(sweep), std::move(ordering)});
+  }
+
+  /// A new buffer with the value's elements.
+  const Buffer* evaluate(const Node& node, Value value) {
+    const Buffer* buffer = allocate(value.type());
+    const Space space = space_of(value.shape());
+    const Indices index = index_of(space);
+    add(node, Stage::Kind::sweep,
+        {.axes = space, .stores = {{element(buffer, value, index), elements_.at(value, index)}}});
+    return buffer;
+  }
+
+  /// Writes `part` into a buffer shaped like `whole`, from `start` on.
+  void place(const Node& node, const Buffer* buffer, Value whole, Value part, Indices start) {
+    const Space space = space_of(part.shape());
+    for (size_t axis = 0; axis < start.size(); ++axis)
+      start[axis] = start[axis] + space[axis].variable;
+    add(node, Stage::Kind::sweep,
+        {.axes = space,
+         .stores = {{element(buffer, whole, start), elements_.at(part, index_of(space))}}});
+  }
+
+  /// Stores of the accumulators, each to a new buffer for the node's result.
+  std::vector<kernel::Store> outputs(const Node& node, const Exprs& values, const Indices& index) {
+    std::vector<kernel::Store> stores;
+    for (const Value result : node.results()) {
+      stores.push_back({element(allocate(result.type()), result, index),
+                        convert(result.dtype(), values[result.index])});
+    }
+    return stores;
+  }
+
+  static Buffers buffers_of(const std::vector<kernel::Store>& stores) {
+    return map_each(stores, [](const kernel::Store& store) { return store.target.buffer; });
+  }
+
+  Buffers make(const Node& node, const auto& /*elementwise_or_index_map*/) {
+    return {evaluate(node, node.result())};
+  }
+
+  Buffers make(const Node& node, const Concatenate& op) {
+    const Buffer* buffer = allocate(node.types[0]);
+    Indices start(node.result().rank());
+    for (const Value piece : node.operands) {
+      place(node, buffer, node.result(), piece, start);
+      start[op.axis] = start[op.axis] + piece.shape()[op.axis];
+    }
+    return {buffer};
+  }
+
+  Buffers make(const Node& node, const DynamicUpdateSlice&) {
+    const Value operand = node.operands[0];
+    const Value update = node.operands[1];
+    const Buffer* buffer = evaluate(node, operand);
+    place(node, buffer, operand, update,
+          elements_.starts(operand, std::span(node.operands).subspan(2), shape_of(update)));
+    return {buffer};
+  }
+
+  Buffers make(const Node& node, const Scatter& op) {
+    const size_t count = node.types.size();
+    const std::span operands(node.operands);
+    const Buffers buffers =
+        map_each(operands.first(count), [&](Value x) { return evaluate(node, x); });
+    if (node.types[0].size() == 0) return buffers;
+    const Value updates = operands.back();
+    const Space space = space_of(updates.shape());
+    const auto [index, fits] =
+        elements_.locate(op.map, operands[0], operands[count], shape_of(updates), index_of(space),
+                         0 < Index(node.types[0].size()));
+
+    // Points that differ along a batch axis, or a window axis that no index moves, cannot collide.
+    const Axes entry_axes = other_axes(updates.rank(), op.map.window_axes);
+    Axes ordered =
+        pick(entry_axes, other_axes(static_cast<int>(entry_axes.size()), op.map.index_batch_axes));
+    std::erase_if(ordered, [&](int axis) { return space[axis].extent == 1; });
+    for (const int axis : op.map.window_axes) {
+      const auto moves = [&](int indexed) {
+        return depends_on(index[indexed], space[axis].variable);
+      };
+      if (!ordered.empty() && std::ranges::any_of(op.map.indexed_axes, moves))
+        ordered.push_back(axis);
+    }
+
+    kernel::Sweep sweep{pick(space, other_axes(updates.rank(), ordered)), pick(space, ordered)};
+    Exprs arguments;
+    for (size_t i = 0; i < count; ++i) {
+      Access target = element(buffers[i], operands[i], index);
+      target.guard = fits & (0 < Index(node.types[0].size()));
+      arguments.push_back(load(target));
+      sweep.stores.push_back({target});
+    }
+    append(arguments, elements(operands.last(count), index_of(space)));
+    const Exprs combined = kernel::apply(*op.combiner, arguments);
+    for (size_t i = 0; i < count; ++i) sweep.stores[i].value = combined[i];
+    if (!is_false(sweep.stores[0].target.guard))
+      add(node, Stage::Kind::recurrence, std::move(sweep));
+    return buffers;
+  }
+
+  Buffers make(const Node& node, const Reduce& op) {
+    const size_t count = node.types.size();
+    const std::span operands(node.operands);
+    const Space space = space_of(operands[0].shape());
+    kernel::Sweep sweep{pick(space, other_axes(operands[0].rank(), op.axes)), pick(space, op.axes)};
+    sweep.reductions = running(*op.combiner, elements(operands.first(count), index_of(space)),
+                               elements(operands.last(count), {}));
+    sweep.finals =
+        outputs(node, map_each(sweep.reductions, &Reduction::accumulator), index_of(sweep.axes));
+    add(node, Stage::Kind::sweep, sweep);
+    return buffers_of(sweep.finals);
+  }
+
+  Buffers make(const Node& node, const Cumulative& op) {
+    const Space space = space_of(node.types[0].shape);
+    Indices index = index_of(space);
+    if (op.reverse) index[op.axis] = space[op.axis].extent - 1 - index[op.axis];
+    kernel::Sweep sweep{pick(space, other_axes(node.result().rank(), {op.axis})), {space[op.axis]}};
+    const Exprs values = elements(node.operands, index);
+    sweep.reductions =
+        running(*op.combiner, values, map_each(values, [](Expr x) { return like(x, 0); }));
+    sweep.stores = outputs(node, map_each(sweep.reductions, &Reduction::accumulator), index);
+    add(node, Stage::Kind::recurrence, sweep);
+    return buffers_of(sweep.stores);
+  }
+
+  Buffers make(const Node& node, const Sort& op) {
+    const Space space = space_of(node.types[0].shape);
+    kernel::Sweep sweep{pick(space, other_axes(node.result().rank(), {op.axis})), {space[op.axis]}};
+    sweep.stores = outputs(node, elements(node.operands, index_of(space)), index_of(space));
+    kernel::Ordering ordering{.length = node.types[0].shape[op.axis]};
+    Exprs arguments;
+    for (const Type& type : node.types) {
+      arguments.push_back(ordering.first.emplace_back(new_variable(type.dtype)));
+      arguments.push_back(ordering.second.emplace_back(new_variable(type.dtype)));
+    }
+    ordering.before = kernel::apply(*op.comparator, arguments)[0];
+    add(node, Stage::Kind::sort, sweep, std::move(ordering));
+    return buffers_of(sweep.stores);
+  }
+
+  Buffers make(const Node& node, const Dot& op) {
+    Extents extents = node.types[0].shape;
+    append(extents, pick(node.operands[0].shape(), op.lhs_contracting));
+    const Space space = space_of(extents);
+    const auto first_depth = space.begin() + node.result().rank();
+    kernel::Sweep sweep{{space.begin(), first_depth}, {first_depth, space.end()}};
+
+    const DType wide = sum_type(op.dtype);
+    size_t next_free = op.lhs_batch.size();
+    const auto factor = [&](Value operand, const Axes& batch, const Axes& contracting) {
+      Indices index;
+      for (int axis = 0; axis < operand.rank(); ++axis) {
+        const Axis& source = contains(batch, axis) ? space[position(batch, axis)]
+                             : contains(contracting, axis)
+                                 ? first_depth[position(contracting, axis)]
+                                 : space[next_free++];
+        index.push_back(source.variable);
+      }
+      return convert(wide, elements_.at(operand, index));
+    };
+    const Expr lhs = factor(node.operands[0], op.lhs_batch, op.lhs_contracting);
+    const Expr rhs = factor(node.operands[1], op.rhs_batch, op.rhs_contracting);
+    sweep.reductions = {
+        running(BinaryKind::add, kernel::apply(BinaryKind::multiply, lhs, rhs), like(lhs, 0))};
+    sweep.finals = outputs(node, {sweep.reductions[0].accumulator}, index_of(sweep.axes));
+    add(node, Stage::Kind::sweep, sweep);
+    return buffers_of(sweep.finals);
+  }
+
+  /// A control op, of whose operands `states` from `first_state` on are updated in place.
+  Buffers control(const Node& node, size_t first_state, size_t states) {
+    Stage stage{.kind = Stage::Kind::control, .node = &node};
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const bool is_state = first_state <= i && i < first_state + states;
+      stage.inputs.push_back(is_state ? evaluate(node, node.operands[i])
+                                      : buffer_of(node.operands[i]));
+      if (is_state) stage.outputs.push_back(stage.inputs.back());
+    }
+    for (size_t i = states; i < node.types.size(); ++i) {
+      stage.outputs.push_back(node.op.is<Barrier>() ? stage.inputs[i] : allocate(node.types[i]));
+    }
+    return plan_.stages.emplace_back(std::move(stage)).outputs;
+  }
+
+  Buffers make(const Node& node, const While& op) {
+    return control(node, op.invariants, node.types.size());
+  }
+  Buffers make(const Node& node, const Scan& op) {
+    return control(node, op.invariants, op.carries);
+  }
+  Buffers make(const Node& node, const Case&) { return control(node, 0, 0); }
+  Buffers make(const Node& node, const Barrier&) { return control(node, 0, 0); }
+
+  const Graph& graph_;
+  ValueMap<Fate> fates_;
+  ValueMap<const Buffer*> buffers_;
+  Elements elements_;
+  /// By position and the extent's id.
+  std::map<std::pair<size_t, int>, Axis> axes_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan make_stages(const Graph& graph, const Buffers& parameters, const ConstantPool& constants) {
+  return StageMaker(graph).run(parameters, constants);
+}
+
+}  // namespace gx::lower

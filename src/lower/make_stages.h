@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "lower/stage.h"
+
+namespace gx::lower {
+
+/// Gives the buffer in which a constant arrives.
+using ConstantPool = std::function<const Buffer*(const ir::Literal&)>;
+
+/// One stage for each stored value, each into a new buffer. An op that works in place, such as a
+/// loop or a scatter, comes after a stage that copies its operand.
+Plan make_stages(const ir::Graph& graph, const Buffers& parameters, const ConstantPool& constants);
+
+}  // namespace gx::lower

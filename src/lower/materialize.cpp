@@ -1,0 +1,207 @@
+#include "lower/materialize.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "kernel/elementwise.h"
+
+namespace gx::lower {
+namespace {
+
+using namespace ir;
+
+/// Bounds the size of one expression, and with it compile time and the depth of recursion.
+constexpr double max_inlined_cost = 256;
+/// A longer chain of selects is slower than writing each piece in place.
+constexpr size_t max_inlined_pieces = 4;
+
+double size_of(Value value) {
+  double size = 1;
+  for (const Extent extent : value.shape()) size *= static_cast<double>(extent.value_or(1024));
+  return std::max(size, 1.0);
+}
+
+double bytes_of(Value value) { return size_of(value) * itemsize(value.dtype()); }
+
+bool is_elementwise(const Node& node) {
+  return node.op.is<Unary, Binary, Compare, Select, Convert, Bitcast>() && !regroups_bytes(node);
+}
+
+bool is_index_map(const Node& node) {
+  return regroups_bytes(node) || node.op.is<Broadcast, Reshape, Transpose, Reverse, Slice, Pad,
+                                            Concatenate, Windows, DynamicSlice, Gather>();
+}
+
+/// How often a product reads each element of one operand.
+double dot_reuse(const Node& node, const Dot& dot, size_t side) {
+  double shared = 1;
+  for (const int axis : dot.lhs_batch)
+    shared *= static_cast<double>(node.operands[0].shape()[axis].value_or(1024));
+  for (const int axis : dot.lhs_contracting)
+    shared *= static_cast<double>(node.operands[0].shape()[axis].value_or(1024));
+  const double own = size_of(node.operands[side]) / std::max(shared, 1.0);
+  const double other = size_of(node.operands[1 - side]) / std::max(shared, 1.0);
+  // A tiled product stages each element once or a few times; a matrix-vector one, every time.
+  return own >= 8 ? std::min(other, 1.5) : other;
+}
+
+class Materializer {
+ public:
+  explicit Materializer(const Graph& graph) : graph_(graph), fates_(graph), facts_(graph) {}
+
+  ValueMap<Fate> run() && {
+    for (const Value result : graph_.results()) store(result);
+    for (const Node& node : graph_.nodes() | std::views::reverse) count_uses(node);
+    for (const Node& node : graph_.nodes()) decide(node);
+    return std::move(fates_);
+  }
+
+ private:
+  struct Facts {
+    /// How often each element is needed, on average.
+    double evaluations = 0;
+    /// If it is inlined: the instructions for one element, and the bytes read for all of them.
+    double cost = 0;
+    double bytes_read = 0;
+    /// Whether it comes, element by element, from a stage's output that nothing else needs.
+    /// Storing it then takes the place of that store.
+    bool replaces_a_store = false;
+    /// Whether it is, or reads, an array that some op would update in place.
+    bool reads_updated = false;
+  };
+
+  void store(Value value) {
+    fates_[underlying(value)].stored = true;
+    facts_[underlying(value)].evaluations += 1;
+  }
+
+  /// The operands that the op updates in place.
+  static size_t updated_operands(const Node& node) {
+    return node.op.is<DynamicUpdateSlice, Scatter>() ? node.types.size() : 0;
+  }
+
+  void count_uses(const Node& node) {
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const Value operand = node.operands[i];
+      if (i < updated_operands(node)) facts_[underlying(operand)].reads_updated = true;
+      const bool repeated =
+          is_elementwise(node) && position(node.operands, operand) < static_cast<int>(i);
+      if (repeated) continue;
+      ++fates_[operand].users;
+      if (needs_memory(node, i)) {
+        store(operand);
+      } else {
+        facts_[operand].evaluations += evaluations_by(node, i);
+      }
+    }
+  }
+
+  /// A loop's first state is computed straight into the loop's own buffers.
+  static bool needs_memory(const Node& node, size_t operand) {
+    const auto at = static_cast<int>(operand);
+    if (const auto* loop = node.op.as<While>()) return at < loop->invariants;
+    if (const auto* scan = node.op.as<Scan>()) {
+      return at < scan->invariants || at >= scan->invariants + scan->carries;
+    }
+    return node.op.is<Case, Barrier>() || regroups_bytes(node);
+  }
+
+  double evaluations_by(const Node& node, size_t operand) const {
+    if (const auto* dot = node.op.as<Dot>()) return dot_reuse(node, *dot, operand);
+    if (!is_index_map(node)) return 1;
+    const Value result = node.result();
+    const double times = fates_[result].stored ? 1 : facts_[result].evaluations;
+    if (node.op.is<Pad, Concatenate>() || (node.op.is<Gather>() && operand == 1)) return times;
+    return times * size_of(result) / size_of(node.operands[operand]);
+  }
+
+  static double own_cost(const Node& node) {
+    if (is_elementwise(node))
+      return std::max(kernel::cost(node.op, node.operands.back().dtype()), 1);
+    const int last = node.result().rank() - 1;
+    if (const auto* gather = node.op.as<Gather>())
+      return contains(gather->map.window_axes, last) ? 1 : 12;
+    if (const auto* transpose = node.op.as<Transpose>())
+      return last < 0 || transpose->permutation[last] == last ? 0.25 : 4;
+    if (node.op.is<Pad, Concatenate>()) return 1.5 * static_cast<double>(node.operands.size());
+    return 0.25;
+  }
+
+  void decide(const Node& node) {
+    if (node.op.is<Iota>()) return;
+    if (node.op.is<Constant>() && node.types[0].size() == 1) return;
+    if (!is_elementwise(node) && !is_index_map(node)) {
+      // What the update is computed from must not be the array that it changes.
+      for (const Value operand : node.operands | std::views::drop(updated_operands(node))) {
+        if (updated_operands(node) > 0 && facts_[operand].reads_updated) store(operand);
+      }
+      for (const Value result : node.results()) mark_stored(result);
+      return;
+    }
+
+    const Value result = node.result();
+    Facts& facts = facts_[result];
+    bool reads_updated = false;
+    facts.cost = own_cost(node);
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const Value operand = node.operands[i];
+      if (is_elementwise(node) && position(node.operands, operand) < static_cast<int>(i)) continue;
+      const Facts& source = facts_[operand];
+      facts.cost += source.cost;
+      facts.bytes_read += source.bytes_read * std::min(size_of(result) / size_of(operand), 1.0);
+      reads_updated = reads_updated || source.reads_updated;
+      if (is_elementwise(node) || node.op.is<Reshape>()) {
+        facts.replaces_a_store |= source.replaces_a_store && fates_[operand].users == 1;
+      }
+    }
+    // A small part is read at once, so that it does not keep the old array alive.
+    const bool part_of_updated = reads_updated && size_of(result) < size_of(node.operands[0]);
+    const bool is_updated = facts.reads_updated;
+    facts.reads_updated = is_updated || reads_updated;
+    if (fates_[result].stored || part_of_updated || is_worth_storing(node)) {
+      facts.reads_updated = is_updated;
+      mark_stored(underlying(result));
+    }
+  }
+
+  bool is_worth_storing(const Node& node) const {
+    const Value result = node.result();
+    const Facts& facts = facts_[result];
+    if (facts.cost > max_inlined_cost) return true;
+    if (node.op.is<Concatenate>() && node.operands.size() > max_inlined_pieces) return true;
+    if (facts.evaluations < 1.25 || node.op.is<Broadcast, Windows, Reshape>()) return false;
+    if (facts.replaces_a_store) return true;
+    // In instructions, the price of moving one element of the result.
+    const double move = bytes_of(result) > 64 << 10 ? itemsize(result.dtype()) : 1;
+    const double once = facts.cost + move * facts.bytes_read / bytes_of(result);
+    return facts.evaluations * once > once + (1 + facts.evaluations) * move;
+  }
+
+  void mark_stored(Value value) {
+    fates_[value].stored = true;
+    Facts& facts = facts_[value];
+    facts.cost = 0;
+    facts.bytes_read = bytes_of(value);
+    facts.replaces_a_store = is_elementwise(*value.node) || value.node->op.is<Dot, Reduce>();
+  }
+
+  const Graph& graph_;
+  ValueMap<Fate> fates_;
+  ValueMap<Facts> facts_;
+};
+
+}  // namespace
+
+bool regroups_bytes(const Node& node) {
+  return node.op.is<Bitcast>() && node.operands[0].rank() != node.result().rank();
+}
+
+Value underlying(Value value) {
+  while (value.node->op.is<Reshape>() || regroups_bytes(*value.node))
+    value = value.node->operands[0];
+  return value;
+}
+
+ValueMap<Fate> materialize(const Graph& graph) { return Materializer(graph).run(); }
+
+}  // namespace gx::lower

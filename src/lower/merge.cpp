@@ -1,0 +1,215 @@
+#include "lower/merge.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_set>
+
+#include "kernel/analysis.h"
+#include "lower/order.h"
+
+namespace gx::lower {
+namespace {
+
+using namespace kernel;
+
+/// Larger bodies spill registers and compile slowly.
+constexpr int max_instructions = 400;
+constexpr size_t max_streams = 24;
+/// Rows of a multiple of this many elements vectorize on every target.
+constexpr int64_t run_length = 16;
+
+/// The strides with which an offset tells all the points apart, as the digits of a number do.
+std::optional<std::vector<int64_t>> digit_strides(Index offset, const std::vector<Axis>& axes) {
+  std::vector<int64_t> strides;
+  std::vector<std::pair<int64_t, int64_t>> digits;
+  for (const Axis& axis : axes) {
+    const auto step = constant_stride(offset, axis.variable);
+    const auto extent = axis.extent.constant();
+    if (!step || *step <= 0 || !extent) return std::nullopt;
+    strides.push_back(*step);
+    digits.emplace_back(*step, *extent);
+  }
+  std::ranges::sort(digits);
+  int64_t span = 1;
+  for (const auto& [step, extent] : digits) {
+    if (span == 0 || step % span != 0) return std::nullopt;
+    span = step * extent;
+  }
+  return offset.terms().size() == axes.size() ? std::optional(strides) : std::nullopt;
+}
+
+/// The part of a host stage that a guest would join: its points, or its finals.
+struct Level {
+  std::vector<Axis> axes;
+  std::vector<Access> reads;
+  std::vector<Store> Sweep::* stores;
+  /// What the host touches at its other level.
+  std::vector<Access> other_reads;
+  std::vector<Store> Sweep::* other_stores;
+};
+
+std::vector<Level> levels_of(const Stage& host) {
+  const Sweep& sweep = host.sweep;
+  const std::vector<Access> point_reads = loads_in(point_roots(sweep));
+  const std::vector<Access> final_reads = loads_in(roots_of(sweep.finals));
+  std::vector<Level> levels;
+  if (!sweep.reductions.empty()) {
+    levels.push_back({sweep.axes, final_reads, &Sweep::finals, point_reads, &Sweep::stores});
+  }
+  if (host.kind == Stage::Kind::sweep) {
+    levels.push_back({sweep.all_axes(), point_reads, &Sweep::stores, final_reads, &Sweep::finals});
+  }
+  return levels;
+}
+
+std::vector<Access> targets_of(const std::vector<Store>& stores) {
+  return map_each(stores, &Store::target);
+}
+
+/// The guest's stores in the host's variables, if one point of the guest touches at `own` just what
+/// one point of the host touches at `hosts`.
+std::optional<std::vector<Store>> align(const Sweep& guest, Index own, const Level& level,
+                                        Index hosts) {
+  if (volume(guest.axes) != volume(level.axes)) return std::nullopt;
+  const auto strides = digit_strides(own, guest.axes);
+  const auto host_strides = digit_strides(hosts, level.axes);
+  if (!strides || !host_strides) {
+    const bool same_axes = std::ranges::is_permutation(map_each(guest.axes, &Axis::variable),
+                                                       map_each(level.axes, &Axis::variable));
+    return same_axes ? std::optional(guest.stores) : std::nullopt;
+  }
+
+  Rewriter to_host;
+  for (size_t i = 0; i < guest.axes.size(); ++i) {
+    to_host.replace(guest.axes[i].variable,
+                    (hosts - own.constant_part()) / (*strides)[i] % guest.axes[i].extent);
+  }
+  if (to_host(own) != hosts) return std::nullopt;
+  const std::vector<Store> stores = to_host(guest.stores);
+  if (level.axes.empty() || estimated_volume(level.axes) <= run_length) return stores;
+
+  const Axis& minor = level.axes[std::ranges::min_element(*host_strides) - host_strides->begin()];
+  const bool contiguous = std::ranges::all_of(stores, [&](const Store& store) {
+    return stride_in_runs(store.target.offset, minor, run_length) == 1;
+  });
+  return contiguous ? std::optional(stores) : std::nullopt;
+}
+
+/// Whether every access to a buffer that `written` has is to the very element written.
+bool meet_in_one_point(const std::vector<Access>& written, const std::vector<Access>& accesses) {
+  return std::ranges::all_of(written, [&](const Access& write) {
+    return std::ranges::all_of(accesses, [&](const Access& access) {
+      return access.buffer != write.buffer || (access == write && is_true(write.guard));
+    });
+  });
+}
+
+bool share_a_buffer(const std::vector<Access>& a, const std::vector<Access>& b) {
+  return std::ranges::any_of(
+      a, [&](const Access& x) { return std::ranges::count(b, x.buffer, &Access::buffer) > 0; });
+}
+
+Rewriter forwarding(const std::vector<Store>& stores) {
+  Rewriter forward;
+  for (const Store& store : stores) forward.replace(load(store.target), store.value);
+  return forward;
+}
+
+std::optional<Sweep> join_level(const Sweep& host, const Level& level, const Sweep& guest,
+                                bool guest_first) {
+  const std::vector<Access> host_writes = targets_of(host.*level.stores);
+  const std::vector<Access> guest_side =
+      guest_first ? targets_of(guest.stores) : loads_in(roots_of(guest.stores));
+  const std::vector<Access>& host_side = guest_first ? level.reads : host_writes;
+  std::optional<std::vector<Store>> stores;
+  for (const Access& own : guest_side) {
+    const auto hosts = std::ranges::find(host_side, own.buffer, &Access::buffer);
+    if (hosts == host_side.end()) continue;
+    stores = align(guest, own.offset, level, hosts->offset);
+    break;
+  }
+  if (!stores) return std::nullopt;
+
+  const std::vector<Access> writes = targets_of(*stores);
+  const std::vector<Access> reads = loads_in(roots_of(*stores));
+  const std::vector<Access> other_writes = targets_of(host.*level.other_stores);
+  if (!meet_in_one_point(writes, level.reads) || !meet_in_one_point(host_writes, reads) ||
+      share_a_buffer(writes, host_writes) || share_a_buffer(writes, level.other_reads) ||
+      share_a_buffer(writes, other_writes) || share_a_buffer(reads, other_writes)) {
+    return std::nullopt;
+  }
+  Sweep joint = guest_first ? forwarding(*stores)(host) : host;
+  append(joint.*level.stores, guest_first ? *stores : forwarding(host.*level.stores)(*stores));
+  return joint;
+}
+
+class Merger {
+ public:
+  explicit Merger(Plan& plan) : plan_(plan), order_(plan.stages) {
+    for (const Stage& stage : plan.stages) count_reads(stage, 1);
+    for (const Buffer* result : plan.results) ++readers_[result];
+    temporaries_.insert(plan.temporaries.begin(), plan.temporaries.end());
+  }
+
+  void run() {
+    for (int stage = 0; stage < std::ssize(plan_.stages); ++stage) {
+      for (bool grew = true; grew;) {
+        const int unit = order_.unit_of(stage);
+        grew = std::ranges::any_of(order_.predecessors(unit),
+                                   [&](int earlier) { return merge(earlier, unit); });
+      }
+    }
+    plan_.stages =
+        map_each(order_.units(), [&](int unit) { return std::move(plan_.stages[unit]); });
+  }
+
+ private:
+  void count_reads(const Stage& stage, int change) {
+    for (const Buffer* buffer : stage.reads()) readers_[buffer] += change;
+  }
+
+  static bool can_host(const Stage& stage) {
+    return stage.kind == Stage::Kind::sweep || stage.kind == Stage::Kind::contraction;
+  }
+
+  bool merge(int first, int second) {
+    Stage& earlier = plan_.stages[first];
+    Stage& later = plan_.stages[second];
+    const bool guest_first = !later.is_map();
+    const Stage& host = guest_first ? later : earlier;
+    const Stage& guest = guest_first ? earlier : later;
+    if (!guest.is_map() || !can_host(host) || !order_.can_join(first, second)) return false;
+
+    for (const Level& level : levels_of(host)) {
+      std::optional<Sweep> sweep = join_level(host.sweep, level, guest.sweep, guest_first);
+      if (!sweep || instruction_count(roots_of(*sweep)) > max_instructions ||
+          accesses_of(*sweep).size() > max_streams) {
+        continue;
+      }
+      Stage joint{host.kind, host.node, std::move(*sweep)};
+      count_reads(earlier, -1);
+      count_reads(later, -1);
+      count_reads(joint, 1);
+      const auto is_dead = [&](const Store& store) {
+        return readers_[store.target.buffer] == 0 && temporaries_.contains(store.target.buffer);
+      };
+      std::erase_if(joint.sweep.stores, is_dead);
+      std::erase_if(joint.sweep.finals, is_dead);
+      earlier = std::move(joint);
+      order_.join(first, second);
+      return true;
+    }
+    return false;
+  }
+
+  Plan& plan_;
+  Order order_;
+  std::unordered_map<const Buffer*, int> readers_;
+  std::unordered_set<const Buffer*> temporaries_;
+};
+
+}  // namespace
+
+void merge_stages(Plan& plan) { Merger(plan).run(); }
+
+}  // namespace gx::lower

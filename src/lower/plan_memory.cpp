@@ -1,0 +1,154 @@
+#include "lower/plan_memory.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "kernel/analysis.h"
+
+namespace gx::lower {
+namespace {
+
+using namespace kernel;
+
+constexpr int64_t alignment = 64;
+constexpr int64_t max_local_bytes = 512;
+/// Locals that do not reach registers lie on a thread's stack.
+constexpr int64_t max_total_local_bytes = 64 << 10;
+
+/// Hands out ranges of a heap that grows as needed, best fit first.
+class Heap {
+ public:
+  int64_t size() const { return size_; }
+
+  int64_t take(int64_t bytes) {
+    if (bytes == 0) return 0;
+    if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
+      const auto [room, start] = *fit;
+      remove(start);
+      if (room > bytes) add(start + bytes, room - bytes);
+      return start;
+    }
+    int64_t start = size_;
+    if (!by_start_.empty() && by_start_.rbegin()->first + by_start_.rbegin()->second == size_) {
+      start = by_start_.rbegin()->first;
+      remove(start);
+    }
+    size_ = (Extent(start) + bytes).value();
+    return start;
+  }
+
+  void give_back(int64_t start, int64_t bytes) {
+    if (bytes == 0) return;
+    if (by_start_.contains(start + bytes)) bytes += remove(start + bytes);
+    if (const auto next = by_start_.lower_bound(start); next != by_start_.begin()) {
+      const auto [before, room] = *std::prev(next);
+      if (before + room == start) {
+        start = before;
+        bytes += remove(before);
+      }
+    }
+    add(start, bytes);
+  }
+
+ private:
+  void add(int64_t start, int64_t bytes) {
+    by_start_[start] = bytes;
+    by_size_.emplace(bytes, start);
+  }
+
+  int64_t remove(int64_t start) {
+    const int64_t bytes = by_start_.extract(start).mapped();
+    by_size_.erase({bytes, start});
+    return bytes;
+  }
+
+  int64_t size_ = 0;
+  std::map<int64_t, int64_t> by_start_;
+  std::set<std::pair<int64_t, int64_t>> by_size_;
+};
+
+/// The arena, or one task's scratch area.
+struct Area {
+  Home home;
+  Heap heap;
+  /// Buffers of run-time size share nothing, and go after the heap.
+  std::vector<Buffer*> unsized;
+
+  Extent finish() const {
+    Extent end = heap.size();
+    for (Buffer* buffer : unsized) {
+      buffer->position = end;
+      end += ceil_div(buffer->bytes, alignment) * alignment;
+    }
+    return end;
+  }
+};
+
+/// Large arrays are staggered, so that the same element of each does not fall in one cache set.
+int64_t footprint(const Buffer* buffer) {
+  const int64_t bytes = round_up(buffer->bytes.value(), alignment);
+  return bytes >= 16 << 10 ? bytes + 5 * alignment : bytes;
+}
+
+class Planner {
+ public:
+  void run(Program& program) {
+    Area arena{Home::arena};
+    plan(program.body, arena, true);
+    program.arena_bytes = arena.finish();
+    program.scratch_bytes = scratch_bytes_;
+  }
+
+ private:
+  void plan(Block& block, Area& area, bool outermost) {
+    const size_t count = block.statements.size();
+    std::unordered_map<const Buffer*, std::pair<size_t, size_t>> lives;
+    for (size_t time = 0; time < count && !block.buffers.empty(); ++time) {
+      for_each_buffer(block.statements[time], [&](const Buffer* buffer, bool) {
+        lives.try_emplace(buffer, time, time).first->second.second = time;
+      });
+    }
+    std::erase_if(block.buffers, [&](const Buffer* buffer) { return !lives.contains(buffer); });
+
+    std::vector<std::vector<Buffer*>> born(count);
+    std::vector<std::vector<Buffer*>> dead(count);
+    for (Buffer* buffer : block.buffers) {
+      const int64_t bytes = buffer->bytes.value_or(max_total_local_bytes);
+      buffer->home = area.home;
+      if (!outermost && bytes <= max_local_bytes && local_bytes_ + bytes <= max_total_local_bytes) {
+        buffer->home = Home::local;
+        local_bytes_ += bytes;
+      } else if (!buffer->bytes.is_static()) {
+        area.unsized.push_back(buffer);
+      } else {
+        born[lives[buffer].first].push_back(buffer);
+        dead[lives[buffer].second].push_back(buffer);
+      }
+    }
+
+    for (size_t time = 0; time < count; ++time) {
+      if (outermost) local_bytes_ = 0;
+      for (Buffer* buffer : born[time]) buffer->position = area.heap.take(footprint(buffer));
+      if (Grid* grid = block.statements[time].as<Grid>()) {
+        Area scratch{Home::scratch};
+        plan(grid->body, scratch, false);
+        scratch_bytes_ = max(scratch_bytes_, scratch.finish());
+      } else {
+        for (Block* inner : block.statements[time].blocks()) plan(*inner, area, false);
+      }
+      for (const Buffer* buffer : dead[time])
+        area.heap.give_back(buffer->position.value(), footprint(buffer));
+    }
+  }
+
+  Extent scratch_bytes_;
+  int64_t local_bytes_ = 0;
+};
+
+}  // namespace
+
+void plan_memory(Program& program) { Planner().run(program); }
+
+}  // namespace gx::lower
