@@ -1,5 +1,7 @@
 #include "array/bind.h"
 
+#include <gradix/detail/callable.h>
+
 #include "array/eager.h"
 #include "array/trace.h"
 
@@ -39,15 +41,13 @@ bool has_value(const Array& x) {
 
 Type type_of(const Array& x) { return state_of(x, "type").type(); }
 
-Array with_weak(const Array& x, bool weak) {
-  ArrayState& state = state_of(x, "astype");
-  if (state.weak == weak) return x;
-  const Reading reading(state, "astype");
-  Array copy = make_array(state.type(), reading.stored(), stored_axes(state), weak);
-  copy.state()->tracer = state.tracer;
-  copy.state()->is_inline_constant = state.is_inline_constant;
-  return copy;
+Array with_weak(const Array& x, bool weak) { return x.is_weak() == weak ? x : alias(x, weak); }
+
+Site::Site(const Location& location) : previous_(CallSite::current()) {
+  if (previous_.line() == 0) CallSite::exchange(location);
 }
+Site::Site() : previous_(CallSite::exchange({})) {}
+Site::~Site() { CallSite::exchange(previous_); }
 
 void refuse_structure(std::string_view op, std::string_view trees) {
   fail(op, "{} differ in a container's size or keys, or in a leaf that is not an array", trees);

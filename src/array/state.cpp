@@ -68,5 +68,13 @@ Array make_array(const Type& type, runtime::Memory memory, Axes axes, bool weak)
   return array;
 }
 
+Array alias(const Array& x, bool weak) {
+  ArrayState& state = state_of(x, "copy");
+  Array copy = make_array(state.type(), Reading(state, "copy").stored(), stored_axes(state), weak);
+  copy.state()->tracer = state.tracer;
+  copy.state()->is_inline_constant = state.is_inline_constant;
+  return copy;
+}
+
 }  // namespace detail
 }  // namespace gx

@@ -115,5 +115,7 @@ Axes stored_axes(const ArrayState& state);
 /// A concrete array whose `memory` has only the given axes of `type`.
 Array make_array(const Type& type, runtime::Memory memory, Axes axes, bool weak = false);
 Array make_array(const Type& type, runtime::Memory memory, bool weak = false);
+/// Another array with the same value and memory. Donating either leaves the other usable.
+Array alias(const Array& x, bool weak);
 
 }  // namespace gx::detail

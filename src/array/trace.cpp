@@ -90,9 +90,28 @@ Arrays bind_graph(const ir::Graph& graph, const Arrays& arguments) {
   return values[graph.results()];
 }
 
+Arrays bind_emitted(const Arrays& arguments,
+                    const std::function<ir::Values(const ir::Values&)>& body) {
+  return bind_graph(*ir::build(types_of(arguments), body), arguments);
+}
+
 Array zeros_of(const Type& type) {
   const Array zero = from_literal(ir::Literal::scalar(type.dtype, 0));
   return type.rank() == 0 ? zero : bind(ir::Broadcast{type.shape, {}}, {zero});
+}
+
+Array conform(const Array& given, const Type& type, std::string_view op, std::string_view what) {
+  if (given.state() == nullptr) return zeros_of(type);
+  Trace::owner(given, op);
+  const Type actual = type_of(given);
+  if (actual == type) return given;
+  require(given.is_weak() && actual.shape == type.shape && yields_to(actual.dtype, type.dtype), op,
+          "{} must be {}, not {}", what, type, actual);
+  return bind(ir::Convert{type.dtype}, {given});
+}
+
+bool yields_to(DType weak, DType other) {
+  return kind_of(weak) <= kind_of(other) || (is_integer(weak) && is_integer(other));
 }
 
 }  // namespace gx::detail

@@ -3,6 +3,7 @@
 #include <gradix/tree.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -83,6 +84,16 @@ ir::Region graph_of(const ir::Op& op, const Types& operands);
 /// Binds the graph's ops one by one.
 Arrays bind_graph(const ir::Graph& graph, const Arrays& arguments);
 
+/// Binds the ops that `body` emits.
+Arrays bind_emitted(const Arrays& arguments,
+                    const std::function<ir::Values(const ir::Values&)>& body);
+
 Array zeros_of(const Type& type);
+
+/// A tangent or cotangent that the user gave, as an array of `type`. A weak one is converted, and a
+/// default-constructed one is zero.
+Array conform(const Array& given, const Type& type, std::string_view op, std::string_view what);
+/// Whether a weakly typed value may take on the other type.
+bool yields_to(DType weak, DType other);
 
 }  // namespace gx::detail

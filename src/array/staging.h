@@ -1,0 +1,44 @@
+#pragma once
+
+#include <gradix/detail/callable.h>
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace gx::detail {
+
+/// All that a staged function can know of an array.
+struct Abstract {
+  Type type;
+  bool weak = false;
+};
+using Abstracts = std::vector<Abstract>;
+
+Abstracts abstracts_of(const Arrays& arrays);
+
+/// A function as a graph.
+struct Staged {
+  /// It takes the function's arguments, then `captures`.
+  ir::Region graph;
+  Arrays captures;
+  Abstracts results;
+};
+
+/// What becomes of concrete arrays that a function captures. As operands, they may change without
+/// changing the program.
+enum class Captured : bool { as_operands, as_constants };
+
+/// Runs `f` on abstract tracers and records all its ops.
+Staged stage(std::string_view transformation, const FlatFunction& f, const Abstracts& parameters,
+             Captured concrete = Captured::as_operands);
+
+/// Rewrites the graphs to take the captures of them all first, and returns those.
+Arrays share_captures(std::span<Staged> functions);
+
+/// `bind_all`, with results that are weak where those of a staged function were.
+Arrays bind_like(const ir::Op& op, const Arrays& operands, const Abstracts& results);
+
+}  // namespace gx::detail
