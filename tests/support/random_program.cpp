@@ -1,5 +1,8 @@
 #include "support/random_program.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <iostream>
 #include <map>
@@ -80,6 +83,20 @@ int64_t from_environment(const char* name, int64_t otherwise) {
   return text != nullptr ? std::stoll(text) : otherwise;
 }
 
+/// With a chosen seed each trial has its own process, so that a crash or a hang shrinks too.
+bool passes(const RandomProgram& program, const Runner& run) {
+  if (std::getenv("GRADIX_TEST_SEED") == nullptr) return agrees(program, run);
+  constexpr unsigned patience_in_seconds = 60;
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(patience_in_seconds);
+    _exit(agrees(program, run) ? 0 : 1);
+  }
+  int status = 0;
+  expect(child > 0 && waitpid(child, &status, 0) == child, "a process for the trial");
+  return status == 0;
+}
+
 /// Rebuilds a graph with `f` applied to the extents of its ops. `prepare` may edit a node's
 /// operands.
 Region with_extents(const Graph& graph, const std::function<Extent(Extent)>& f,
@@ -158,7 +175,7 @@ testing::AssertionResult agrees(const RandomProgram& program, const Runner& run)
 
 RandomProgram minimize(RandomProgram program, const Runner& run) {
   const auto shrinks_to = [&](RandomProgram part) {
-    if (agrees(part, run)) return false;
+    if (passes(part, run)) return false;
     program = std::move(part);
     return true;
   };
@@ -183,15 +200,13 @@ void check_random_programs(int count, const RandomOptions& options, const Runner
   const int64_t first = from_environment("GRADIX_TEST_SEED", 0);
   const int64_t end = first + from_environment("GRADIX_TEST_PROGRAMS", count);
   for (int64_t seed = first; seed < end; ++seed) {
-    if (first != 0) std::cerr << "seed " << seed << "\r";  // What is left to see after a crash.
     const RandomProgram program = random_program(seed, options);
-    const testing::AssertionResult verdict = agrees(program, run);
-    if (verdict) continue;
-    std::cerr << "GRADIX_TEST_SEED=" << seed << " fails; minimizing it\n";
+    if (passes(program, run)) continue;
+    std::cerr << "GRADIX_TEST_SEED=" << seed << " GRADIX_TEST_PROGRAMS=1 fails. Shrunk, it is\n";
     const RandomProgram part = minimize(program, run);
-    FAIL() << "GRADIX_TEST_SEED=" << seed << " GRADIX_TEST_PROGRAMS=1\n"
-           << to_text(*part.graph) << "on " << testing::PrintToString(part.arguments) << "\n"
-           << agrees(part, run).message();
+    // Printed first, since the last run may be a crash.
+    std::cerr << to_text(*part.graph) << "on " << testing::PrintToString(part.arguments) << "\n";
+    FAIL() << agrees(part, run).message();
   }
 }
 

@@ -47,7 +47,8 @@ testing::AssertionResult agrees(const RandomProgram& program, const Runner& run)
 RandomProgram minimize(RandomProgram program, const Runner& run);
 
 /// Fails the test, with the seed and a minimized graph, at the first of `count` programs that does
-/// not agree. GRADIX_TEST_SEED sets the first seed and GRADIX_TEST_PROGRAMS the count.
+/// not agree. GRADIX_TEST_SEED sets the first seed and GRADIX_TEST_PROGRAMS the count. With
+/// GRADIX_TEST_SEED set, a crash or a hang is minimized like a wrong result.
 void check_random_programs(int count, const RandomOptions& options, const Runner& run);
 
 /// A graph with some extents turned into run-time sizes, and the values of those.
