@@ -33,6 +33,7 @@ target_include_directories(gradix_target SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(gradix_target PRIVATE LLVM)
 
 include(cmake/Library.cmake)
+add_subdirectory(examples)
 
 if(GRADIX_BUILD_TESTS)
   enable_testing()

@@ -46,3 +46,5 @@ set_tests_properties(package PROPERTIES FIXTURES_REQUIRED installed ENVIRONMENT 
 # Lists that project's source in the compilation database, for clang-tidy.
 add_library(package_source OBJECT EXCLUDE_FROM_ALL package/slopes.cpp)
 target_link_libraries(package_source PRIVATE gradix::gradix)
+
+add_subdirectory(examples)

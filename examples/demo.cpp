@@ -1,0 +1,208 @@
+// Trains a small transformer to predict the next byte of a text, then prints a sample.
+
+#include <fmt/core.h>
+#include <gradix/gradix.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <clocale>
+#include <cmath>
+#include <cstdio>
+#include <numbers>
+#include <optional>
+#include <random>
+#include <span>
+#include <stdexcept>
+
+#include "llama.h"
+#include "text.h"
+
+namespace {
+
+constexpr llama::Config model;
+constexpr std::int64_t batch_size = 16;
+constexpr std::int64_t context = 128;
+constexpr std::int64_t window = context + 1;
+constexpr double full_run_seconds = 60;
+/// Beyond this the model learns a short text by heart, so training ends early.
+constexpr double max_epochs = 12;
+
+using Bytes = std::vector<std::uint8_t>;
+
+struct Options {
+  double seconds = full_run_seconds;
+  std::optional<std::string> file;
+};
+
+Options parse_options(std::span<char*> arguments) {
+  Options options;
+  for (auto next = arguments.begin(); next != arguments.end(); ++next) {
+    const std::string_view argument = *next;
+    if (argument == "--seconds" && next + 1 != arguments.end()) {
+      const std::string_view number = *++next;
+      const auto [end, error] = std::from_chars(number.begin(), number.end(), options.seconds);
+      if (error != std::errc() || end != number.end() || !std::isfinite(options.seconds) ||
+          options.seconds <= 0) {
+        throw std::runtime_error(
+            fmt::format("--seconds needs a positive number, not '{}'", number));
+      }
+    } else if (argument.starts_with("--") || options.file) {
+      throw std::runtime_error("usage: gradix_demo [--seconds N] [text file]");
+    } else {
+      options.file = argument;
+    }
+  }
+  return options;
+}
+
+struct Corpus {
+  std::string training;
+  std::string held_out;
+};
+
+/// Holds out every tenth block, so that both parts cover the whole text.
+Corpus load_corpus(const Options& options) {
+  constexpr std::size_t block = 4 * window;
+  const std::string all =
+      options.file ? text::read(*options.file) : text::read_fortunes("/usr/share/games/fortunes");
+  if (all.size() < 10 * block) {
+    throw std::runtime_error(fmt::format("{} is {}; training needs at least {} bytes",
+                                         options.file.value_or("the text"),
+                                         all.empty() ? "empty" : "too short", 10 * block));
+  }
+  Corpus corpus;
+  for (std::size_t i = 0; i * block < all.size(); ++i) {
+    (i % 10 == 9 ? corpus.held_out : corpus.training) += all.substr(i * block, block);
+  }
+  return corpus;
+}
+
+/// `count` windows of the text, one after the other.
+Bytes random_windows(std::string_view text, std::int64_t count, std::mt19937_64& generator) {
+  std::uniform_int_distribution<std::size_t> start(0, text.size() - window);
+  Bytes windows;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::string_view bytes = text.substr(start(generator), window);
+    windows.insert(windows.end(), bytes.begin(), bytes.end());
+  }
+  return windows;
+}
+
+/// A short warm-up, then a cosine down to zero.
+float learning_rate(double progress) {
+  constexpr double peak = 4e-3;
+  constexpr double warm_up = 0.05;
+  const double decay = (1 + std::cos(std::numbers::pi * progress)) / 2;
+  return static_cast<float>(peak * std::min(progress / warm_up, decay));
+}
+
+/// One line that redraws itself on a terminal, and a line per tenth of the run elsewhere.
+class ProgressBar {
+ public:
+  void show(double progress, double loss, double tokens_per_second) {
+    const int tick = static_cast<int>(progress * (is_terminal_ ? 500 : 10));
+    if (std::exchange(tick_, tick) == tick) return;
+    const std::string bar(static_cast<std::size_t>(progress * 30), '#');
+    fmt::print("[{:<30}] {:3.0f}%  loss {:6.3f}  {:7.0f} tokens/s{}", bar, 100 * progress, loss,
+               tokens_per_second, is_terminal_ && progress < 1 ? '\r' : '\n');
+    std::fflush(stdout);
+  }
+
+ private:
+  bool is_terminal_ = isatty(STDOUT_FILENO) != 0;
+  int tick_ = -1;
+};
+
+struct Trained {
+  llama::Parameters parameters;
+  double seconds;
+};
+
+Trained train(std::string_view text, double seconds, std::mt19937_64& generator) {
+  const auto initialize = gx::jit(
+      [](const gx::Array& key) { return llama::optimizer.init(llama::initialize(model, key)); });
+  const auto step = gx::jit(llama::train_step, gx::donate(0));
+  llama::TrainState state = initialize(gx::random::key(0));
+  const auto advance = [&](double progress) {
+    const gx::Array tokens =
+        gx::array(random_windows(text, batch_size, generator), {batch_size, window});
+    auto [next, loss] = step(state, model, tokens, gx::array(learning_rate(progress)));
+    state = std::move(next);
+    return loss.item<double>();
+  };
+
+  std::int64_t size = 0;
+  for (const gx::Array& weights : gx::tree_leaves(state.parameters)) size += weights.size();
+  fmt::print("Training {} parameters on {} bytes for {} s.\n", size, text.size(), seconds);
+  double loss = advance(0);  // Compiles the step, before the clock starts.
+
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  ProgressBar bar;
+  double elapsed = 0;
+  double tokens = 0;
+  for (double progress = 0; progress < 1;) {
+    loss += 0.2 * (advance(progress) - loss);
+    elapsed = std::chrono::duration<double>(Clock::now() - start).count();
+    tokens += batch_size * context;
+    const double epochs = tokens / static_cast<double>(text.size());
+    progress = std::min(std::max(elapsed / seconds, epochs / max_epochs), 1.0);
+    bar.show(progress, loss, tokens / elapsed);
+  }
+  if (elapsed < seconds) fmt::print("Stopped after {} passes over this short text.\n", max_epochs);
+  return {state.parameters, elapsed};
+}
+
+double mean_loss(const llama::Parameters& parameters, const Bytes& windows) {
+  const auto loss = gx::jit(llama::loss);
+  const gx::Array batches = gx::array(windows).reshape({-1, batch_size, window});
+  double total = 0;
+  for (std::int64_t i = 0; i < batches.shape(0); ++i) {
+    total += loss(parameters, model, batches[i]).item<double>();
+  }
+  return total / static_cast<double>(batches.shape(0));
+}
+
+/// Continues the last `context` bytes of the prompt.
+std::string sample(const llama::Parameters& parameters, std::string_view prompt, int length) {
+  constexpr double temperature = 0.7;
+  const auto next_byte = gx::jit([&](const gx::Array& tokens, const gx::Array& seed) {
+    const gx::Array logits = llama::logits(parameters, model, tokens)[{0, -1}];
+    return gx::random::categorical(gx::random::key(seed), logits / temperature);
+  });
+  Bytes bytes(prompt.end() - context, prompt.end());
+  for (int i = 0; i < length; ++i) {
+    const gx::Array tokens = gx::array(std::span(bytes).last(context), {1, context});
+    bytes.push_back(next_byte(tokens, gx::array(i)).item<std::uint8_t>());
+  }
+  return {bytes.begin() + context, bytes.end()};
+}
+
+int run(const Options& options) {
+  const Corpus corpus = load_corpus(options);
+  std::mt19937_64 generator;
+  const Bytes held_out = random_windows(corpus.held_out, 32 * batch_size, generator);
+  const auto [parameters, seconds] = train(corpus.training, options.seconds, generator);
+
+  const double loss = mean_loss(parameters, held_out);
+  const double baseline = text::bigram_loss(corpus.training, held_out, window);
+  fmt::print("Held-out loss in nats per byte: {:.3f}, against {:.3f} for a bigram model.\n\n", loss,
+             baseline);
+  fmt::print("{}\n", text::printable(sample(parameters, corpus.held_out, 400)));
+  if (loss < baseline || seconds < full_run_seconds) return 0;
+  throw std::runtime_error("the transformer did not beat the bigram model");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::setlocale(LC_CTYPE, "");
+  try {
+    return run(parse_options(std::span(argv, argc).subspan(1)));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "gradix_demo: %s\n", error.what());
+    return 1;
+  }
+}
