@@ -12,7 +12,6 @@
 #include <cstdio>
 #include <numbers>
 #include <optional>
-#include <random>
 #include <span>
 #include <stdexcept>
 
@@ -79,15 +78,13 @@ Corpus load_corpus(const Options& options) {
   return corpus;
 }
 
-/// `count` windows of the text, one after the other.
-Bytes random_windows(std::string_view text, std::int64_t count, std::mt19937_64& generator) {
-  std::uniform_int_distribution<std::size_t> start(0, text.size() - window);
-  Bytes windows;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::string_view bytes = text.substr(start(generator), window);
-    windows.insert(windows.end(), bytes.begin(), bytes.end());
-  }
-  return windows;
+gx::Array to_tokens(std::string_view text) { return gx::array(Bytes(text.begin(), text.end())); }
+
+/// `count` windows of the text as rows, which differ from seed to seed.
+gx::Array random_windows(const gx::Array& text, std::int64_t count, const gx::Array& seed) {
+  const gx::Array starts =
+      gx::random::randint(gx::random::key(seed), {count, 1}, 0, text.size() - context, gx::int64);
+  return text[starts + gx::arange(window)];
 }
 
 /// A short warm-up, then a cosine down to zero.
@@ -120,14 +117,15 @@ struct Trained {
   double seconds;
 };
 
-Trained train(std::string_view text, double seconds, std::mt19937_64& generator) {
+Trained train(const gx::Array& text, double seconds) {
   const auto initialize = gx::jit(
       [](const gx::Array& key) { return llama::optimizer.init(llama::initialize(model, key)); });
+  const auto draw = gx::jit(random_windows);
   const auto step = gx::jit(llama::train_step, gx::donate(0));
   llama::TrainState state = initialize(gx::random::key(0));
+  int steps = 0;
   const auto advance = [&](double progress) {
-    const gx::Array tokens =
-        gx::array(random_windows(text, batch_size, generator), {batch_size, window});
+    const gx::Array tokens = draw(text, batch_size, gx::array(++steps));
     auto [next, loss] = step(state, model, tokens, gx::array(learning_rate(progress)));
     state = std::move(next);
     return loss.item<double>();
@@ -155,9 +153,9 @@ Trained train(std::string_view text, double seconds, std::mt19937_64& generator)
   return {state.parameters, elapsed};
 }
 
-double mean_loss(const llama::Parameters& parameters, const Bytes& windows) {
+double mean_loss(const llama::Parameters& parameters, const gx::Array& windows) {
   const auto loss = gx::jit(llama::loss);
-  const gx::Array batches = gx::array(windows).reshape({-1, batch_size, window});
+  const gx::Array batches = windows.reshape({-1, batch_size, window});
   double total = 0;
   for (std::int64_t i = 0; i < batches.shape(0); ++i) {
     total += loss(parameters, model, batches[i]).item<double>();
@@ -182,12 +180,13 @@ std::string sample(const llama::Parameters& parameters, std::string_view prompt,
 
 int run(const Options& options) {
   const Corpus corpus = load_corpus(options);
-  std::mt19937_64 generator;
-  const Bytes held_out = random_windows(corpus.held_out, 32 * batch_size, generator);
-  const auto [parameters, seconds] = train(corpus.training, options.seconds, generator);
+  const gx::Array held_out =
+      gx::jit(random_windows)(to_tokens(corpus.held_out), 32 * batch_size, gx::array(0));
+  const auto [parameters, seconds] = train(to_tokens(corpus.training), options.seconds);
 
   const double loss = mean_loss(parameters, held_out);
-  const double baseline = text::bigram_loss(corpus.training, held_out, window);
+  const double baseline =
+      text::bigram_loss(corpus.training, held_out.to_vector<std::uint8_t>(), window);
   fmt::print("Held-out loss in nats per byte: {:.3f}, against {:.3f} for a bigram model.\n\n", loss,
              baseline);
   fmt::print("{}\n", text::printable(sample(parameters, corpus.held_out, 400)));

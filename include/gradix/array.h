@@ -53,7 +53,7 @@ class Array {
   Array astype(DType dtype, Location at = Location::current()) const;
   Array reshape(const Shape& shape, Location at = Location::current()) const;
   /// The array with its axes in reverse order.
-  Array T(Location at = Location::current()) const;
+  Array T(Location at = Location::current()) const;  // NOLINT(*-identifier-naming): NumPy's name.
 
   /// NumPy's indexing: `x[-1]`, `x[{gx::slice(1, 3), gx::newaxis, rows}]`. An integer out of range
   /// is an error; an index held in an array is clamped.
@@ -166,7 +166,7 @@ class Operand : public Array {
 };
 
 /// Python's `start:stop:step`. An end given as `{}` is left open, and `slice()` is a whole axis.
-struct slice {
+struct slice {  // NOLINT(*-identifier-naming): Python's name.
   slice() = default;
   slice(std::optional<std::int64_t> start, std::optional<std::int64_t> stop, std::int64_t step = 1)
       : start(start), stop(stop), step(step) {}

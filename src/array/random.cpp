@@ -134,7 +134,7 @@ Array uniform(const Operand& key, const Shape& shape, DType dtype, const Operand
   const DType drawn = fraction < 8 ? uint8 : pattern;
   const std::uint64_t exponent_of_one = (1ULL << (bit_width(dtype) - 2)) - (1ULL << fraction);
   const Array fractions = bits(key, shape, drawn).astype(pattern) >> (bit_width(drawn) - fraction);
-  const Array unit = bitcast(fractions | exponent_of_one, dtype) - 1;
+  Array unit = bitcast(fractions | exponent_of_one, dtype) - 1;
   if (low.scalar() == Scalar(int64_t{0}) && high.scalar() == Scalar(int64_t{1})) return unit;
   const Array start = convert(low, dtype);
   return maximum(start, unit * (convert(high, dtype) - start) + start);

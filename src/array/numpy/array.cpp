@@ -42,7 +42,7 @@ Array Array::T(Location at) const { return transpose({*this, at}); }
 
 Array Array::prepare_to_read(const char* op, DType dtype, const Location& at) const {
   const Entry entry(op, at);
-  const Array value = detail::from_literal(detail::to_literal(*this, op));
+  Array value = detail::from_literal(detail::to_literal(*this, op));
   if (value.dtype() == dtype) return value;
   // Not `astype`, which a trace would record instead of running.
   return detail::run_eagerly(ir::Convert{dtype}, {&value, 1}).front();

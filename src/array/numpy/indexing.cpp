@@ -171,7 +171,7 @@ Array pick_from(const Array& region, const Plan& plan) {
 
 /// The inverse of `cut_region`: x with new contents in the region.
 Array paste_region(const Array& x, const Plan& plan, const Array& contents) {
-  const Array region = reversed(contents, plan.reversed_axes);
+  Array region = reversed(contents, plan.reversed_axes);
   if (region.shape() == x.shape()) return region;
   if (std::ranges::all_of(plan.ranges, [](const ir::Range& range) { return range.stride == 1; })) {
     std::vector<Array> operands = {x, region};

@@ -35,7 +35,7 @@ Array matmul(const Operand& a, const Operand& b) {
   }
 
   enum : std::uint8_t { row, inner, column };  // Batch axes have negative labels.
-  const auto labels = [](int rank, Labels matrix) {
+  const auto labels = [](int rank, const Labels& matrix) {
     if (rank == 1) return Labels{inner};
     Labels all = axis_range(2 - rank, 0);
     append(all, matrix);
