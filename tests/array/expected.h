@@ -9,6 +9,10 @@
 #include <string_view>
 #include <vector>
 
+// Each message must name the function that was called, the shapes that it was given and this line.
+#define EXPECT_FAILS(expression, message) \
+  EXPECT_TRUE(expected::fails([&] { static_cast<void>(expression); }, message))
+
 // Helpers for the tests of the NumPy-style API.
 namespace gx::expected {
 

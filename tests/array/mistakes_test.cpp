@@ -2,10 +2,6 @@
 
 #include "array/expected.h"
 
-// Each message must name the function that was called, the shapes that it was given and this line.
-#define EXPECT_FAILS(expression, message) \
-  EXPECT_TRUE(expected::fails([&] { static_cast<void>(expression); }, message))
-
 namespace gx {
 namespace {
 
