@@ -73,7 +73,7 @@ class Program {
   explicit Program(std::shared_ptr<const detail::JitEntry> entry) : entry_(std::move(entry)) {}
 
   /// Compiles it now, so that the first call need not.
-  const Program& compile(Location at = Location::current()) const;
+  Program compile(Location at = Location::current()) const;
   /// The memory that a call needs besides its arguments and results.
   std::int64_t arena_bytes(Location at = Location::current()) const;
   /// The program at a stage of the compiler: "graph", "fused", "kernel", "vector" or "llvm".

@@ -25,6 +25,7 @@ Array from_literal(ir::Literal literal, bool weak) {
 ir::Literal to_literal(const Array& x, std::string_view op) {
   ArrayState& state = state_of(x, op);
   if (Trace::owner(x, op) == nullptr) return {state.type(), Reading(state, op).dense()};
+  const CallSite site(state.tracer->origin);  // For `if (x > 0)`, which can pass no line itself.
   require(state.tracer->primal.state() != nullptr, op,
           "the elements of this {} array are not known while {} traces the function; branch with "
           "gx::where or gx::cond, or return the array and read it outside",

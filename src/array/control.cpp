@@ -22,7 +22,8 @@ Array converted(const Array& x, DType dtype, bool weak = false) {
 void require_usable(std::string_view op, const Arrays& arrays) { Trace::handler(arrays, op); }
 
 Type scalar_type(std::string_view op, std::string_view what, const Array& x) {
-  const Type type = state_of(x, op).type();
+  require_usable(op, {x});
+  const Type type = type_of(x);
   require(type.rank() == 0, op, "{} must be a scalar, not {}", what, type);
   return type;
 }

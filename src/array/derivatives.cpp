@@ -86,7 +86,7 @@ class ReverseTrace final : public Trace {
 
     ir::Values inputs;
     for (const Array& residual : transform::drop(results, parts.active.size())) {
-      tape_.residuals.push_back(residual);
+      tape_.residuals.push_back(alias(residual, false));  // The user may donate the original.
       tape_.is_tangent.push_back(false);
       inputs.push_back(builder_.parameter(type_of(residual)));
     }

@@ -211,9 +211,7 @@ JitCache::JitCache(Donated donated) : table_(std::make_shared<Table>(std::move(d
 void JitCache::call(const JitArguments& arguments, const JitBody& body, JitResults& results) const {
   bool is_traced = Trace::is_staging();
   for (const Array* x : arguments.arrays) {
-    const ArrayState& state = state_of(*x, op);
-    if (is_donated(state)) refuse_donated(state, op);
-    is_traced = is_traced || state.tracer != nullptr;
+    if (Trace::owner(*x, op) != nullptr) is_traced = true;
   }
   const JitEntry* entry = table_->find(arguments);
   if (entry == nullptr) {
@@ -240,7 +238,7 @@ std::shared_ptr<const JitEntry> JitCache::trace(const JitArguments& arguments,
 
 namespace gx {
 
-const Program& Program::compile(Location at) const {
+Program Program::compile(Location at) const {
   const CallSite site(at);
   entry_->executable();
   return *this;

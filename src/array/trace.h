@@ -19,6 +19,8 @@ struct Tracer {
   std::string_view transformation;
   /// Its value outside the trace, if it has just one.
   Array primal;
+  /// The user's line that computed it.
+  Location origin;
 };
 
 /// A transformation in progress. Traces form a stack per thread. An op goes to the innermost trace
@@ -53,6 +55,7 @@ class Trace {
   Array make_tracer(const Type& type, Kind tracer, bool weak) const {
     tracer.trace = id_;
     tracer.transformation = transformation_;
+    tracer.origin = CallSite::current();
     Array array = make_array(type, runtime::Memory(), weak);
     array.state()->tracer = std::make_shared<const Kind>(std::move(tracer));
     return array;

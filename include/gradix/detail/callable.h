@@ -91,9 +91,13 @@ auto on_tuple(const F& f) {
   };
 }
 
+/// An Operand becomes a plain Array, or the number that it remembers would outlive its replacement
+/// by a tracer.
 template <class... Args>
 auto pack(const Args&... args) {
-  return std::tuple<std::decay_t<const Args>...>(args...);
+  return std::tuple<
+      std::conditional_t<std::is_same_v<Args, Operand>, Array, std::decay_t<const Args>>...>(
+      args...);
 }
 
 /// Where an array is called for, a C++ number stands for a weakly typed one.
