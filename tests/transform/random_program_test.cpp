@@ -95,10 +95,6 @@ Literal zeros_like(const Literal& x) {
   return test::literal(x.type(), std::vector<double>(x.type().size().value()));
 }
 
-bool is_finite(const Literal& x) {
-  return std::ranges::all_of(test::to_doubles(x), [](double each) { return std::isfinite(each); });
-}
-
 double largest(const Literals& literals) {
   double most = 0;
   for (const Literal& x : literals) {
@@ -107,13 +103,21 @@ double largest(const Literals& literals) {
   return most;
 }
 
+/// Whether three values, taken a small step apart, lie on a line. A rare program has a NaN or a
+/// rounding to integers, and then differences say nothing about its derivative.
+bool is_straight(const Literal& behind, const Literal& here, const Literal& ahead, double within) {
+  const Literal bend = add_scaled(add_scaled(ahead, 1, behind), -2, here);
+  return std::ranges::all_of(test::to_doubles(bend),
+                             [&](double x) { return std::abs(x) < within; });
+}
+
 Literals check_against_differences(const Region& graph, const Literals& arguments) {
   Dice dice(graph);
   const Mask active = dice.most_of(inexact(types_of(arguments)));
   const Literals tangents = dice.like(filter(arguments, active));
   const Pushed pushed = push_forward(graph, arguments, active, tangents);
 
-  constexpr double step = 1e-6;
+  constexpr double step = 1e-5;
   const auto results_at = [&](double distance) {
     Literals moved = arguments;
     auto tangent = tangents.begin();
@@ -124,14 +128,15 @@ Literals check_against_differences(const Region& graph, const Literals& argument
   };
   const Literals ahead = results_at(step);
   const Literals behind = results_at(-step);
-  // Rounding costs a difference about 1e-16 / step of the values' size.
+  // Rounding costs a difference about 1e-16 / step of the size of the intermediate values.
   const test::Tolerance tolerance{1e-6, 1e-7 * (1 + largest(pushed.results))};
   auto tangent = pushed.tangents.begin();
   for (size_t i = 0; i < ahead.size(); ++i) {
     const Literal zero = zeros_like(ahead[i]);
     const Literal slope = add_scaled(zero, 0.5 / step, add_scaled(ahead[i], -1, behind[i]));
     const Literal actual = pushed.active[i] ? *tangent++ : zero;
-    if (is_finite(pushed.results[i])) demand(test::near(actual, slope, tolerance), "jvp");
+    if (!is_straight(behind[i], pushed.results[i], ahead[i], tolerance.absolute)) continue;
+    demand(test::near(actual, slope, tolerance), "jvp");
   }
   return pushed.results;
 }
