@@ -27,7 +27,7 @@ Arrays flat_switch(const Array& index, const std::vector<FlatFunction>& branches
 Arrays flat_while_loop(const FlatFunction& condition, const FlatFunction& body, Arrays state);
 /// `body` takes the counter, then the state.
 Arrays flat_fori_loop(const Operand& lower, const Operand& upper, const FlatFunction& body,
-                      Arrays state);
+                      const Arrays& state);
 /// `body` maps the carries and a step of `xs` to the next carries and a step of the outputs.
 Arrays flat_scan(const FlatFunction& body, Arrays carries, const Arrays& xs,
                  std::optional<std::int64_t> length, ScanOptions options);

@@ -42,7 +42,7 @@ class CustomJvp : public Callable<CustomJvp<F, Rule>> {
     using Output = typename decltype(flat)::Output;
     const auto checked_rule = [&](const auto& both) {
       const auto [value, tangent] = on_tuple(rule_)(both);
-      const std::pair<Output, Output> pair(lift(value), lift(tangent));
+      std::pair<Output, Output> pair(lift(value), lift(tangent));
       require_alike<Layout>(std::pair(flat.output(), flat.output()), pair, "custom_jvp",
                             "the results of the function and of its rule");
       return pair;

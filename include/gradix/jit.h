@@ -32,6 +32,7 @@ struct JitArguments : Structure {
     types = &tag;
     ((walk(args, *this), ends.push_back(static_cast<int>(arrays.size()))), ...);
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): `walk` sees this very type.
   void array(const Array& leaf) { arrays.push_back(&leaf); }
 
   /// Stands for the C++ types of the arguments.
@@ -91,7 +92,7 @@ class Jitted : public detail::Callable<Jitted<F>> {
 
   /// Traces the function for arguments like these, whose elements are not read.
   Program lower(const auto&... args) const {
-    const detail::Site site(this->made_at());
+    const detail::Site site(this->made_at_);
     const auto body = [&](const Arrays& leaves) { return run_traced(leaves, args...); };
     return Program(cache_.trace(detail::JitArguments(args...), std::ref(body)));
   }

@@ -16,7 +16,7 @@ Array bind(const ir::Op& op, std::initializer_list<Array> operands) {
   return std::move(bind_all(op, {operands.begin(), operands.size()}).front());
 }
 
-Array from_literal(ir::Literal literal, bool weak) {
+Array from_literal(const ir::Literal& literal, bool weak) {
   Array array = make_array(literal.type(), literal.memory(), weak);
   array.state()->is_inline_constant = Trace::is_staging();
   return array;

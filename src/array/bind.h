@@ -16,7 +16,7 @@ namespace gx::detail {
 std::vector<Array> bind_all(const ir::Op& op, std::span<const Array> operands);
 Array bind(const ir::Op& op, std::initializer_list<Array> operands);
 
-Array from_literal(ir::Literal literal, bool weak = false);
+Array from_literal(const ir::Literal& literal, bool weak = false);
 /// The elements. Throws, in the name of `op`, if the array is abstract, donated or escaped.
 ir::Literal to_literal(const Array& x, std::string_view op);
 /// Whether `to_literal` would succeed.

@@ -150,7 +150,7 @@ Arrays flat_while_loop(const FlatFunction& condition, const FlatFunction& body, 
 }
 
 Arrays flat_fori_loop(const Operand& lower, const Operand& upper, const FlatFunction& body,
-                      Arrays state) {
+                      const Arrays& state) {
   constexpr std::string_view op = "fori_loop";
   integer_type(op, "the lower bound", lower);
   integer_type(op, "the upper bound", upper);

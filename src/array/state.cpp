@@ -64,7 +64,7 @@ Array make_array(const Type& type, runtime::Memory memory, Axes axes, bool weak)
     return make_array(type, std::move(memory), weak);
   }
   Array array = make_array(type, runtime::Memory(), weak);
-  array.state()->stretch.reset(new Stretch{std::move(memory), std::move(axes)});
+  array.state()->stretch = std::make_unique<Stretch>(std::move(memory), std::move(axes));
   return array;
 }
 

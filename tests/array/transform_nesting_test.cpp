@@ -3,7 +3,6 @@
 
 #include <cmath>
 #include <functional>
-#include <random>
 #include <span>
 
 #include "support/errors.h"
@@ -160,12 +159,13 @@ TEST_P(Nesting, AroundEachTransformation) {
 INSTANTIATE_TEST_SUITE_P(Every, Nesting, testing::ValuesIn(transformations),
                          testing::PrintToStringParamName());
 
-TEST(DeepNesting, RandomTriples) {
+TEST(DeepNesting, ASampleOfTheTriples) {
   std::vector<Transformation> willing = transformations;
   std::erase_if(willing, [](const Transformation& each) { return each.refuses != Mode::none; });
-  std::mt19937 engine(0);
-  const auto any = [&] { return willing[engine() % willing.size()]; };
-  for (int round = 0; round < 40; ++round) check({any(), any(), any()});
+  const size_t n = willing.size();
+  for (size_t i = 0; i < n * n * n; i += 101) {
+    check({willing[i % n], willing[i / n % n], willing[i / n / n]});
+  }
 }
 
 // These are 2 x, but claim that their derivative is 5.

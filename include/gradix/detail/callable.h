@@ -59,11 +59,10 @@ class Callable {
     return call_at(made_at_, args...);
   }
 
- protected:
-  explicit Callable(const Location& made_at) : made_at_(made_at) {}
-  const Location& made_at() const { return made_at_; }
-
  private:
+  friend Derived;
+  explicit Callable(const Location& made_at) : made_at_(made_at) {}
+
   auto call_at(const Location& at, const auto&... args) const {
     const Site site(at);
     return static_cast<const Derived&>(*this).call(args...);
