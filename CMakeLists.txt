@@ -35,6 +35,10 @@ target_link_libraries(gradix_target PRIVATE LLVM)
 include(cmake/Library.cmake)
 add_subdirectory(examples)
 
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bench)
+endif()
+
 if(GRADIX_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,5 +1,6 @@
 # make demo    trains a small transformer, on the file TEXT if one is given
 # make test    checks formatting, lints, builds everything and runs the tests
+# make bench   times Gradix beside JAX and PyTorch; BENCH holds arguments for bench/run.py
 # make lint    only checks formatting and lints
 # make format  rewrites the sources in the project's format
 # Each installs what it needs on Debian 12, and names the missing packages elsewhere.
@@ -7,13 +8,16 @@
 BUILD := build/release
 VENV := build/venv
 JOBS ?= $(shell nproc)
+# Interpreters that have the benchmarks' peers. Only these defaults are installed.
+JAX_PYTHON ?= build/jax/bin/python
+TORCH_PYTHON ?= build/torch/bin/python
 
 BUILD_PACKAGES := clang-22 lld-22 llvm-22-dev g++ cmake ninja-build ccache libfmt-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev fortunes
 LINT_PACKAGES := clang-format-22 clang-tidy-22 python3-venv
 CXX_FILES = $(shell find bench examples include src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test lint format packages
+.PHONY: demo test bench lint format packages
 .NOTPARALLEL:
 
 demo:
@@ -25,6 +29,12 @@ demo:
 test: lint
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+bench: $(filter build/%,$(JAX_PYTHON) $(TORCH_PYTHON))
+	@tools/require-packages.sh $(BUILD_PACKAGES)
+	cmake --preset release -DGRADIX_BUILD_TESTS=OFF
+	cmake --build $(BUILD) --parallel $(JOBS) --target gradix_bench
+	$(JAX_PYTHON) bench/run.py --torch $(TORCH_PYTHON) $(BENCH)
 
 lint: $(VENV)/ready
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
@@ -45,3 +55,6 @@ $(VENV)/ready: tools/requirements.txt | packages
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --requirement $<
 	touch $@
+
+build/%/bin/python:
+	bench/install-peer.sh $* build/$*
