@@ -1,11 +1,34 @@
 #include "kernel/analysis.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "kernel/rewrite.h"
 
 namespace gx::kernel {
+namespace {
+
+void for_each_nested(const Statement& statement,
+                     const std::function<void(const Statement&)>& visit) {
+  visit(statement);
+  for (const Block* block : statement.blocks()) {
+    for (const Statement& inner : block->statements) for_each_nested(inner, visit);
+  }
+}
+
+/// What a statement itself may write.
+std::vector<Access> targets_of(const Statement& statement) {
+  if (const Product* product = statement.as<Product>()) return {product->c.origin};
+  if (const Call* call = statement.as<Call>()) return call->addresses;
+  const Sweep* sweep = statement.as<Sweep>();
+  if (sweep == nullptr) return {};
+  std::vector<Access> targets = map_each(sweep->stores, &Store::target);
+  append(targets, map_each(sweep->finals, &Store::target));
+  return targets;
+}
+
+}  // namespace
 
 void walk(const Exprs& roots, const std::function<bool(Expr)>& visit) {
   std::unordered_set<Expr> seen;
@@ -134,36 +157,30 @@ std::vector<Access> accesses_of(const Sweep& sweep) {
   return accesses;
 }
 
-void for_each_buffer(const Statement& statement,
-                     const std::function<void(const Buffer*, bool)>& visit) {
-  Exprs roots;
-  const auto address = [&](const Access& access, bool written) {
-    visit(access.buffer, written);
-    roots.push_back(access.offset.expr());
-  };
-  statement.visit(Overloaded{
-      [&](const Sweep& sweep) {
-        roots = roots_of(sweep);
-        for (const Store& store : sweep.stores) visit(store.target.buffer, true);
-        for (const Store& store : sweep.finals) visit(store.target.buffer, true);
-      },
-      [&](const Product& product) {
-        address(product.a.origin, false);
-        address(product.b.origin, false);
-        address(product.c.origin, true);
-      },
-      [&](const Call& call) {
-        for (const Access& access : call.addresses) address(access, true);
-      },
-      [&](const While& loop) { roots = {loop.condition}; },
-      [&](const Switch& choice) { roots = {choice.selector.expr()}; },
-      [&](const Loop& loop) { roots = {loop.axis.extent.expr()}; },
-      [](const auto&) {},
+void for_each_written(const Statement& statement, const BufferVisitor& visit) {
+  for_each_nested(statement, [&](const Statement& inner) {
+    for (const Access& access : targets_of(inner)) visit(access.buffer);
   });
-  for (const Access& access : loads_in(roots)) visit(access.buffer, false);
-  for (const Block* block : statement.blocks()) {
-    for (const Statement& inner : block->statements) for_each_buffer(inner, visit);
-  }
+}
+
+void for_each_buffer(const Statement& statement, const BufferVisitor& visit) {
+  for_each_nested(statement, [&](const Statement& inner) {
+    std::vector<Access> accesses = targets_of(inner);
+    Exprs roots;
+    inner.visit(Overloaded{
+        [&](const Sweep& sweep) { roots = roots_of(sweep); },
+        [&](const Product& product) {
+          append(accesses, std::array{product.a.origin, product.b.origin});
+        },
+        [&](const While& loop) { roots = {loop.condition}; },
+        [&](const Switch& choice) { roots = {choice.selector.expr()}; },
+        [&](const Loop& loop) { roots = {loop.axis.extent.expr()}; },
+        [](const auto&) {},
+    });
+    for (const Access& access : accesses) roots.push_back(access.offset.expr());
+    append(accesses, loads_in(roots));
+    for (const Access& access : accesses) visit(access.buffer);
+  });
 }
 
 }  // namespace gx::kernel

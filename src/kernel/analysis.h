@@ -44,8 +44,9 @@ Exprs roots_of(const Sweep& sweep);
 /// All the loads and stores.
 std::vector<Access> accesses_of(const Sweep& sweep);
 
-/// Calls `visit(buffer, written)` for each use in the statement and those inside it.
-void for_each_buffer(const Statement& statement,
-                     const std::function<void(const Buffer*, bool)>& visit);
+using BufferVisitor = std::function<void(const Buffer*)>;
+/// Calls `visit` for each buffer that the statement or one inside it may write, or may touch.
+void for_each_written(const Statement& statement, const BufferVisitor& visit);
+void for_each_buffer(const Statement& statement, const BufferVisitor& visit);
 
 }  // namespace gx::kernel

@@ -32,6 +32,7 @@ enum class ExprKind : std::uint8_t {
   divide,
   remainder,
   fma,
+  dot_pairs,
   negate,
   abs,
   min,
@@ -148,6 +149,8 @@ Expr operator/(Expr a, Expr b);
 Expr operator%(Expr a, Expr b);
 Expr operator-(Expr x);
 Expr fma(Expr a, Expr b, Expr c);
+/// c plus the products of the two bfloat16 values that each of the words a and b holds.
+Expr dot_pairs(Expr a, Expr b, Expr c);
 Expr abs(Expr x);
 /// a < b ? a : b and a > b ? a : b, so a NaN on either side gives b.
 Expr min(Expr a, Expr b);

@@ -106,7 +106,7 @@ class Planner {
     const size_t count = block.statements.size();
     std::unordered_map<const Buffer*, std::pair<size_t, size_t>> lives;
     for (size_t time = 0; time < count && !block.buffers.empty(); ++time) {
-      for_each_buffer(block.statements[time], [&](const Buffer* buffer, bool) {
+      for_each_buffer(block.statements[time], [&](const Buffer* buffer) {
         lives.try_emplace(buffer, time, time).first->second.second = time;
       });
     }

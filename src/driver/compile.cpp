@@ -1,0 +1,66 @@
+#include "driver/compile.h"
+
+#include <algorithm>
+
+#include "ir/print.h"
+#include "ir/verify.h"
+#include "kernel/print.h"
+#include "lower/lower.h"
+#include "optimize/optimize.h"
+#include "target/cpu/target.h"
+
+namespace gx::driver {
+namespace {
+
+/// Gives each result a donated parameter of its type: itself if it is one, else the first left.
+std::vector<std::optional<int>> pair_donations(const ir::Graph& graph, std::vector<int> donated) {
+  const ir::Values& results = graph.results();
+  std::vector<std::optional<int>> aliases(results.size());
+  for (const bool only_itself : {true, false}) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto match = std::ranges::find_if(donated, [&](int number) {
+        const ir::Value parameter = graph.parameters()[number];
+        return only_itself ? parameter == results[i] : parameter.type() == results[i].type();
+      });
+      if (aliases[i] || match == donated.end()) continue;
+      aliases[i] = *match;
+      donated.erase(match);
+    }
+  }
+  return aliases;
+}
+
+}  // namespace
+
+std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
+                                                   const Options& options) {
+  runtime::Image image{
+      .hardware = options.hardware,
+      .parameters = ir::types_of(graph->parameters()),
+      .results = ir::types_of(graph->results()),
+      .result_aliases = pair_donations(*graph, options.donated),
+  };
+  const auto show = [&](std::string_view stage, const auto& text) {
+    if (options.inspect) options.inspect(stage, text());
+  };
+
+  const ir::Region optimized =
+      optimize::optimize(graph, [&](std::string_view pass, const ir::Graph& after) {
+        if (options.verify) ir::verify(after, pass);
+      });
+  show("graph", [&] { return ir::to_text(*optimized); });
+
+  const kernel::Context context;
+  lower::Lowered lowered =
+      lower::lower(*optimized, image.result_aliases, cpu::machine(options.hardware));
+  show("fused", [&] { return lowered.fusion_report; });
+  show("kernel", [&] { return list(lowered.program.body).text; });
+
+  image.constants = map_each(lowered.constants, &ir::Literal::memory);
+  image.arena_bytes = lowered.program.arena_bytes;
+  image.scratch_bytes_per_worker = lowered.program.scratch_bytes;
+  image.objects = cpu::generate(std::move(lowered.program), options.hardware, options.inspect);
+  return std::make_shared<const runtime::Executable>(std::move(image));
+}
+
+}  // namespace gx::driver

@@ -1,0 +1,174 @@
+#include "target/cpu/arrange.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "kernel/analysis.h"
+#include "kernel/rewrite.h"
+
+namespace gx::cpu {
+namespace {
+
+using namespace kernel;
+
+/// Joins `axes[inner]` with the axis before it, if nothing in the sweep can tell.
+bool join(Sweep& sweep, std::vector<Axis> Sweep::* axes, size_t inner) {
+  const Axis minor = (sweep.*axes)[inner];
+  const Axis major = (sweep.*axes)[inner - 1];
+  Rewriter as_one(major.variable, 0);
+  as_one.replace(minor.variable, major.variable * minor.extent + minor.variable);
+  for (const Access& access : accesses_of(sweep)) {
+    if (as_one(access.offset) != access.offset) return false;
+  }
+  if (!std::ranges::all_of(roots_of(sweep), [&](Expr root) { return as_one(root) == root; }))
+    return false;
+
+  const Axis joint = new_axis(max(major.extent, 0) * max(minor.extent, 0));
+  Rewriter rename(major.variable, 0);
+  rename.replace(minor.variable, joint.variable);
+  sweep = rename(std::move(sweep));
+  (sweep.*axes)[inner - 1] = joint;
+  (sweep.*axes).erase((sweep.*axes).begin() + static_cast<std::ptrdiff_t>(inner));
+  return true;
+}
+
+/// The bytes of the widest element that is computed. Indices that fit in 32 bits are held in 32.
+int widest_element(const Sweep& sweep) {
+  Exprs values = map_each(sweep.stores, &Store::value);
+  append(values, map_each(sweep.finals, &Store::value));
+  append(values, map_each(sweep.reductions, &Reduction::value));
+  int widest = 1;
+  walk(values, [&](Expr x) {
+    const bool is_index = x.dtype() == int64 && x->bounds.within(INT32_MIN, INT32_MAX);
+    widest = std::max(widest, is_index ? 4 : itemsize(x.dtype()));
+    return x->kind != ExprKind::load && !is_index;
+  });
+  return widest;
+}
+
+/// One level of a sweep, its points or its finals. Costs are in instructions.
+struct Level {
+  Level(const Exprs& roots, const std::vector<Store>& writes)
+      : instructions(instruction_count(roots) + static_cast<int>(writes.size())),
+        loads(loads_in(roots)),
+        stores(map_each(writes, &Store::target)) {}
+
+  /// The cost of one point, with lanes along this axis.
+  double point_cost(const Sweep& sweep, size_t position, int width) const {
+    const Axis axis = sweep.all_axes()[position];
+    const int64_t extent = std::max<int64_t>(axis.extent.estimate(), 1);
+    const double lanes =
+        static_cast<double>(extent) / static_cast<double>(gx::ceil_div(extent, width));
+    double cost = instructions;
+    for (const Access& load : loads) {
+      const auto step = stride_in_runs(load.offset, axis, width);
+      if (step && std::abs(*step) <= 1) {
+        cost += *step < 0 ? 1 : 0;
+      } else if (step && *step > 0 && *step <= max_shuffled_stride && extent >= width &&
+                 is_true(load.guard)) {
+        cost += 2 * static_cast<double>(*step);
+      } else {
+        cost += turning_axis(sweep, load, position) ? 8 : 4 + 2.5 * lanes;
+      }
+    }
+    for (const Access& store : stores) {
+      const auto step = stride_in_runs(store.offset, axis, width);
+      if (step != 1) cost += step == -1 ? 1 : 4 + 5 * lanes;
+    }
+    return cost / lanes;
+  }
+
+  int instructions;
+  std::vector<Access> loads;
+  std::vector<Access> stores;
+};
+
+}  // namespace
+
+Sweep coalesce(Sweep sweep) {
+  for (const auto axes : {&Sweep::axes, &Sweep::reduced_axes}) {
+    Rewriter at_origin;
+    std::erase_if(sweep.*axes, [&](const Axis& axis) {
+      if (axis.extent == 1) at_origin.replace(axis.variable, 0);
+      return axis.extent == 1;
+    });
+    sweep = at_origin(std::move(sweep));
+    for (size_t inner = (sweep.*axes).size(); inner-- > 1;) join(sweep, axes, inner);
+  }
+  return sweep;
+}
+
+Lanes choose_lanes(const Sweep& sweep, const Hardware& hardware) {
+  const std::vector<Axis> axes = sweep.all_axes();
+  if (axes.empty()) return {};
+  const int width = hardware.vector_bytes / widest_element(sweep);
+  const Level points(point_roots(sweep), sweep.stores);
+  const Level finals(roots_of(sweep.finals), sweep.finals);
+  const double depth = estimated_volume(sweep.reduced_axes);
+  const int fold = 2 + instruction_count(map_each(sweep.reductions, &Reduction::combined));
+
+  Lanes best;
+  double least = depth * points.instructions + finals.instructions;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    const auto used =
+        static_cast<unsigned>(std::clamp<int64_t>(axes[axis].extent.estimate(), 1, width));
+    const auto halvings = static_cast<int>(std::bit_width(used - 1));
+    const double cost = depth * points.point_cost(sweep, axis, width) +
+                        (axis < sweep.axes.size() ? finals.point_cost(sweep, axis, width)
+                                                  : finals.instructions + halvings * fold);
+    if (cost > least) continue;
+    least = cost;
+    best = {axis, 1 << halvings};
+  }
+  return best;
+}
+
+std::optional<size_t> turning_axis(const Sweep& sweep, const Access& load, size_t lane_axis) {
+  constexpr int64_t shortest_side = 4;
+  if (!sweep.reductions.empty() || !is_true(load.guard)) return std::nullopt;
+  const Axis& along = sweep.axes[lane_axis];
+  const std::optional<Index> step = stride(load.offset, along.variable);
+  if (!step || along.extent.estimate() < shortest_side ||
+      step->bounds().within(-1, max_shuffled_stride)) {
+    return std::nullopt;
+  }
+  for (size_t axis = 0; axis < sweep.axes.size(); ++axis) {
+    const Axis& across = sweep.axes[axis];
+    if (constant_stride(load.offset, across.variable) == 1 &&
+        across.extent.estimate() >= shortest_side &&
+        across.extent.estimate() * along.extent.estimate(1 << 10) >= 64) {
+      return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Sweep> cut_at_guards(const Sweep& sweep, size_t axis, int width) {
+  constexpr size_t max_parts = 4;
+  const auto extent = sweep.axes[axis].extent.constant();
+  if (!extent) return {sweep};
+  std::set<int64_t> edges = {0, *extent};
+  for (const Access& load : loads_in(roots_of(sweep))) {
+    for (const auto& [variable, bounds] : intervals_of(load.guard)) {
+      if (variable != sweep.axes[axis].variable) continue;
+      edges.insert({std::clamp<int64_t>(bounds.low, 0, *extent),
+                    std::clamp<int64_t>(bounds.high + 1, 0, *extent)});
+    }
+  }
+  const auto too_close = [&](int64_t a, int64_t b) { return b - a < width; };
+  if (edges.size() == 2 || edges.size() > max_parts + 1 ||
+      std::ranges::adjacent_find(edges, too_close) != edges.end()) {
+    return {sweep};
+  }
+  std::vector<Sweep> parts;
+  for (auto first = edges.begin(), last = std::next(first); last != edges.end(); first = last++) {
+    Sweep part = sweep;
+    Rewriter inside;
+    restrict_axis(part.axes[axis], *first, *last - *first, inside);
+    parts.push_back(inside(std::move(part)));
+  }
+  return parts;
+}
+
+}  // namespace gx::cpu

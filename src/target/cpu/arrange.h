@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/hardware.h"
+#include "kernel/statement.h"
+
+// Choosing how a sweep's points are laid over the lanes of a vector.
+namespace gx::cpu {
+
+/// Loads with at most this many elements between lanes read whole vectors and pick from them.
+inline constexpr int64_t max_shuffled_stride = 4;
+
+/// Whether leaving out some lanes of a load or a store is free.
+inline bool has_free_masks(const Hardware& hardware) {
+  return hardware.instructions == InstructionSet::avx512;
+}
+
+/// Drops axes of one point, and joins neighbours that step through everything as one axis would.
+kernel::Sweep coalesce(kernel::Sweep sweep);
+
+struct Lanes {
+  /// The position among the sweep's `all_axes`; none if it is best done one point at a time.
+  std::optional<size_t> axis;
+  int width = 1;
+};
+
+Lanes choose_lanes(const kernel::Sweep& sweep, const Hardware& hardware);
+
+/// The other axis along which a load is contiguous, if it is best read through a transposition.
+std::optional<size_t> turning_axis(const kernel::Sweep& sweep, const kernel::Access& load,
+                                   size_t lane_axis);
+
+/// The sweep in parts along an axis, cut where the guards of pads and concatenations change, so
+/// that they fold away. No part is shorter than `width`.
+std::vector<kernel::Sweep> cut_at_guards(const kernel::Sweep& sweep, size_t axis, int width);
+
+}  // namespace gx::cpu

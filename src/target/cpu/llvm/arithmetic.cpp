@@ -1,0 +1,164 @@
+#include "target/cpu/llvm/arithmetic.h"
+
+#include <llvm/IR/IntrinsicsX86.h>
+
+#include <bit>
+
+namespace gx::cpu {
+namespace {
+
+using kernel::Expr;
+using kernel::ExprKind;
+using llvm::Value;
+namespace intrinsic = llvm::Intrinsic;
+
+int lanes_of(const Value* vector) {
+  return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+}
+
+/// `element`, or a vector of it as long as `like`.
+llvm::Type* shaped(llvm::Type* element, const Value* like) {
+  return like->getType()->getWithNewType(element);
+}
+
+Value* to_bfloat16(llvm::IRBuilder<>& b, const Hardware& hardware, Value* x) {
+  if (hardware.instructions == InstructionSet::avx512 &&
+      hardware.bfloat16_unit != MatrixUnit::none) {
+    const bool is_vector = x->getType()->isVectorTy();
+    Value* full = resized(b, is_vector ? x : b.CreateVectorSplat(1, x), 16);
+    Value* rounded = b.CreateIntrinsic(intrinsic::x86_avx512bf16_cvtneps2bf16_512, {}, {full});
+    Value* bits = b.CreateBitCast(rounded, shaped(b.getInt16Ty(), rounded));
+    return is_vector ? resized(b, bits, lanes_of(x))
+                     : b.CreateExtractElement(bits, std::uint64_t{0});
+  }
+  Value* bits = b.CreateBitCast(x, shaped(b.getInt32Ty(), x));
+  Value* nearly_half = llvm::ConstantInt::get(bits->getType(), 0x7FFF);
+  Value* rounded =
+      b.CreateAdd(b.CreateAdd(bits, nearly_half), b.CreateAnd(b.CreateLShr(bits, 16), 1));
+  Value* kept = b.CreateSelect(b.CreateFCmpUNO(x, x), b.CreateOr(bits, 0x400000), rounded);
+  return b.CreateTrunc(b.CreateLShr(kept, 16), shaped(b.getInt16Ty(), x));
+}
+
+Value* convert(llvm::IRBuilder<>& b, const Hardware& hardware, Value* x, DType from, DType to,
+               llvm::Type* type) {
+  if (to == bfloat16) return to_bfloat16(b, hardware, x);
+  if (from == bfloat16)
+    return b.CreateBitCast(b.CreateShl(b.CreateZExt(x, shaped(b.getInt32Ty(), x)), 16), type);
+  if (to == float16) return b.CreateBitCast(b.CreateFPTrunc(x, shaped(b.getHalfTy(), x)), type);
+  if (from == float16) return b.CreateFPExt(b.CreateBitCast(x, shaped(b.getHalfTy(), x)), type);
+  if (is_float(from) && is_float(to)) return b.CreateFPCast(x, type);
+  if (is_float(to)) return is_signed(from) ? b.CreateSIToFP(x, type) : b.CreateUIToFP(x, type);
+  if (is_float(from))
+    return b.CreateFreeze(is_signed(to) ? b.CreateFPToSI(x, type) : b.CreateFPToUI(x, type));
+  return b.CreateIntCast(x, type, is_signed(from));
+}
+
+/// Division or remainder that rounds down, by a positive divisor.
+Value* floor_division(llvm::IRBuilder<>& b, Expr x, Value* dividend, Value* divisor) {
+  const bool is_quotient = x->kind == ExprKind::floor_div;
+  const auto constant =
+      static_cast<std::uint64_t>(is_constant(x->operands[1]) ? x->operands[1]->immediate : 0);
+  if (std::has_single_bit(constant)) {
+    return is_quotient ? b.CreateAShr(dividend, std::countr_zero(constant))
+                       : b.CreateAnd(dividend, constant - 1);
+  }
+  if (x->operands[0]->bounds.low >= 0) {
+    return is_quotient ? b.CreateUDiv(dividend, divisor) : b.CreateURem(dividend, divisor);
+  }
+  // For a negative n, n / d rounds down to ~(~n / d).
+  Value* sign = b.CreateAShr(dividend, dividend->getType()->getScalarSizeInBits() - 1);
+  Value* quotient = b.CreateXor(b.CreateUDiv(b.CreateXor(dividend, sign), divisor), sign);
+  return is_quotient ? quotient : b.CreateSub(dividend, b.CreateMul(quotient, divisor));
+}
+
+Value* dot_pairs(llvm::IRBuilder<>& b, Value* left, Value* right, Value* sums) {
+  llvm::Type* pairs = llvm::FixedVectorType::get(b.getBFloatTy(), 2 * lanes_of(sums));
+  return b.CreateIntrinsic(intrinsic::x86_avx512bf16_dpbf16ps_512, {},
+                           {sums, b.CreateBitCast(right, pairs), b.CreateBitCast(left, pairs)});
+}
+
+Value* float_arithmetic(llvm::IRBuilder<>& b, ExprKind kind, llvm::ArrayRef<Value*> operands) {
+  Value* x = operands[0];
+  Value* y = operands.back();
+  // clang-format off
+  switch (kind) {
+    case ExprKind::add: return b.CreateFAdd(x, y);
+    case ExprKind::subtract: return b.CreateFSub(x, y);
+    case ExprKind::multiply: return b.CreateFMul(x, y);
+    case ExprKind::divide: return b.CreateFDiv(x, y);
+    case ExprKind::fma: return b.CreateFMA(x, operands[1], y);
+    case ExprKind::negate: return b.CreateFNeg(x);
+    case ExprKind::abs: return b.CreateUnaryIntrinsic(intrinsic::fabs, x);
+    case ExprKind::min: return b.CreateSelect(b.CreateFCmpOLT(x, y), x, y);
+    case ExprKind::max: return b.CreateSelect(b.CreateFCmpOGT(x, y), x, y);
+    case ExprKind::sqrt: return b.CreateUnaryIntrinsic(intrinsic::sqrt, x);
+    case ExprKind::floor: return b.CreateUnaryIntrinsic(intrinsic::floor, x);
+    case ExprKind::ceil: return b.CreateUnaryIntrinsic(intrinsic::ceil, x);
+    case ExprKind::round_even: return b.CreateUnaryIntrinsic(intrinsic::roundeven, x);
+    case ExprKind::equal: return b.CreateFCmpOEQ(x, y);
+    case ExprKind::less: return b.CreateFCmpOLT(x, y);
+    case ExprKind::less_equal: return b.CreateFCmpOLE(x, y);
+    default: unreachable();
+  }
+  // clang-format on
+}
+
+Value* integer_arithmetic(llvm::IRBuilder<>& b, ExprKind kind, bool has_sign, Value* x, Value* y) {
+  // clang-format off
+  switch (kind) {
+    case ExprKind::add: return b.CreateAdd(x, y);
+    case ExprKind::subtract: return b.CreateSub(x, y);
+    case ExprKind::index_product:
+    case ExprKind::multiply: return b.CreateMul(x, y);
+    case ExprKind::divide: return has_sign ? b.CreateSDiv(x, y) : b.CreateUDiv(x, y);
+    case ExprKind::remainder: return has_sign ? b.CreateSRem(x, y) : b.CreateURem(x, y);
+    case ExprKind::abs: return b.CreateBinaryIntrinsic(intrinsic::abs, x, b.getFalse());
+    case ExprKind::min: return b.CreateBinaryIntrinsic(has_sign ? intrinsic::smin : intrinsic::umin, x, y);
+    case ExprKind::max: return b.CreateBinaryIntrinsic(has_sign ? intrinsic::smax : intrinsic::umax, x, y);
+    case ExprKind::and_: return b.CreateAnd(x, y);
+    case ExprKind::or_: return b.CreateOr(x, y);
+    case ExprKind::xor_: return b.CreateXor(x, y);
+    case ExprKind::shift_left: return b.CreateShl(x, y);
+    case ExprKind::shift_right: return has_sign ? b.CreateAShr(x, y) : b.CreateLShr(x, y);
+    case ExprKind::popcount: return b.CreateUnaryIntrinsic(intrinsic::ctpop, x);
+    case ExprKind::leading_zeros: return b.CreateBinaryIntrinsic(intrinsic::ctlz, x, b.getFalse());
+    case ExprKind::equal: return b.CreateICmpEQ(x, y);
+    case ExprKind::less: return has_sign ? b.CreateICmpSLT(x, y) : b.CreateICmpULT(x, y);
+    case ExprKind::less_equal: return has_sign ? b.CreateICmpSLE(x, y) : b.CreateICmpULE(x, y);
+    default: unreachable();
+  }
+  // clang-format on
+}
+
+}  // namespace
+
+Value* resized(llvm::IRBuilder<>& builder, Value* vector, int lanes) {
+  const int present = lanes_of(vector);
+  if (present == lanes) return vector;
+  llvm::SmallVector<int, 64> picks;
+  for (int lane = 0; lane < lanes; ++lane) picks.push_back(std::min(lane, present));
+  return builder.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()),
+                                     picks);
+}
+
+Value* emit_arithmetic(llvm::IRBuilder<>& builder, const Hardware& hardware, Expr x,
+                       llvm::ArrayRef<Value*> operands, llvm::Type* type) {
+  const DType from = x->operands[0].dtype();
+  // clang-format off
+  switch (x->kind) {
+    case ExprKind::select: return builder.CreateSelect(operands[0], operands[1], operands[2]);
+    case ExprKind::bitcast: return builder.CreateBitCast(operands[0], type);
+    case ExprKind::cast: return convert(builder, hardware, operands[0], from, x.dtype(), type);
+    case ExprKind::dot_pairs: return dot_pairs(builder, operands[0], operands[1], operands[2]);
+    case ExprKind::floor_div:
+    case ExprKind::floor_mod: return floor_division(builder, x, operands[0], operands[1]);
+    default: break;
+  }
+  // clang-format on
+  expect(!is_small_float(from), "arithmetic in float32");
+  return is_float(from)
+             ? float_arithmetic(builder, x->kind, operands)
+             : integer_arithmetic(builder, x->kind, is_signed(from), operands[0], operands.back());
+}
+
+}  // namespace gx::cpu

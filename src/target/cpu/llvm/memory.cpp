@@ -1,0 +1,199 @@
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+
+#include "kernel/analysis.h"
+#include "target/cpu/arrange.h"
+#include "target/cpu/llvm/arithmetic.h"
+#include "target/cpu/llvm/emitter.h"
+
+namespace gx::cpu {
+namespace {
+
+using namespace kernel;
+using llvm::Value;
+
+constexpr llvm::Align unaligned;
+
+DType stored_type(DType dtype) { return dtype == bool_ ? uint8 : dtype; }
+
+}  // namespace
+
+struct Emitter::Footprint {
+  /// The lowest address; or, with no step, a vector of every lane's.
+  Value* address = nullptr;
+  /// The elements from one lane to the next.
+  std::optional<int64_t> step;
+  /// The guard: a scalar, a vector in the order of memory, or null if it is true.
+  Value* guard = nullptr;
+  bool is_local = false;
+};
+
+// The part of an address that an outer loop fixes is computed there.
+Value* Emitter::address(const Access& access) {
+  llvm::Type* element = element_type(stored_type(access.dtype));
+  if (access.offset == 0)
+    return scopes_.place(access.buffer, nullptr, 0, [&] { return inputs_.address(access.buffer); });
+
+  const size_t level = scopes_.facts(access.offset.expr()).level;
+  const Expr key = kernel::load({access.buffer, access.dtype, access.offset});
+  return scopes_.place(key.node(), builder_.getPtrTy(), level, [&] {
+    Index last = access.offset.constant_part();
+    if (last == 0) {
+      std::vector<Index::Term> terms = access.offset.terms();
+      std::erase_if(
+          terms, [&](const Index::Term& term) { return scopes_.facts(term.atom).level < level; });
+      last = Index::sum(std::move(terms), 0);
+    }
+    Value* base = address({access.buffer, access.dtype, access.offset - last});
+    return builder_.CreateGEP(element, base, scalar(last.expr()));
+  });
+}
+
+Emitter::Footprint Emitter::footprint(const Access& access, bool is_load) {
+  Footprint at{.step = constant_stride(access.offset, lane_),
+               .guard = is_true(access.guard) ? nullptr : natural(access.guard),
+               .is_local = access.buffer->home == Home::local};
+  const bool shuffled = is_load && at.step > 1 && at.step <= max_shuffled_stride &&
+                        at.guard == nullptr && lanes_ == width_;
+  if (at.step == 1 || at.step == -1 || shuffled) {
+    const Index first = access.offset - lane_ * *at.step;
+    at.address =
+        address({access.buffer, access.dtype, at.step == -1 ? first - (lanes_ - 1) : first});
+    if (at.step == -1 && scopes_.facts(access.guard).varying) at.guard = reversed(at.guard);
+    return at;
+  }
+
+  std::vector<Index::Term> terms = access.offset.terms();
+  std::erase_if(terms, [&](const Index::Term& term) { return !scopes_.facts(term.atom).varying; });
+  const Index varying = Index::sum(std::move(terms), 0);
+  Value* offsets = varying == 0 ? vector(varying.expr()) : natural(varying.expr());
+  Value* base = address({access.buffer, access.dtype, access.offset - varying});
+  at.address = builder_.CreateGEP(element_type(stored_type(access.dtype)), base, offsets);
+  at.step = std::nullopt;
+  at.guard = builder_.CreateAnd(vector(access.guard), lanes_in_use());
+  return at;
+}
+
+Value* Emitter::reversed(Value* vector) {
+  llvm::SmallVector<int, 64> picks;
+  for (int lane = 0; lane < width_; ++lane)
+    picks.push_back(lane < lanes_ ? lanes_ - 1 - lane : lane);
+  return builder_.CreateShuffleVector(vector, picks);
+}
+
+Value* Emitter::lanes_in_use() {
+  return resized(builder_, builder_.CreateVectorSplat(lanes_, builder_.getTrue()), width_);
+}
+
+// What a load reads in place of its own address where its guard is false.
+Value* Emitter::zeros() {
+  constexpr int longest_vector_bytes = 512;
+  llvm::Module& module = *builder_.GetInsertBlock()->getModule();
+  llvm::Type* type = llvm::ArrayType::get(builder_.getInt8Ty(), longest_vector_bytes);
+  return module.getOrInsertGlobal("zeros", type, [&] {
+    return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
+                                    llvm::Constant::getNullValue(type), "zeros");
+  });
+}
+
+Value* Emitter::load(const Access& access) {
+  llvm::Type* element = element_type(stored_type(access.dtype));
+  Value* loaded = nullptr;
+  if (scopes_.facts(access.offset.expr()).varying || scopes_.facts(access.guard).varying) {
+    loaded = load_vector(footprint(access, true), element);
+  } else {
+    Value* from = address(access);
+    if (!is_true(access.guard)) from = builder_.CreateSelect(natural(access.guard), from, zeros());
+    loaded = builder_.CreateAlignedLoad(element, from, unaligned);
+  }
+  return access.dtype == bool_ ? builder_.CreateIsNotNull(loaded) : loaded;
+}
+
+Value* Emitter::load_vector(const Footprint& at, llvm::Type* element) {
+  llvm::Type* type = vector_of(element);
+  Value* nothing = llvm::Constant::getNullValue(type);
+  if (!at.step) return builder_.CreateMaskedGather(type, at.address, unaligned, at.guard, nothing);
+
+  if (const auto step = static_cast<int>(*at.step); step > 1) {
+    // The last vector steps back, so as to end at the last lane's element.
+    Value* picked = nothing;
+    for (int part = 0; part < step; ++part) {
+      const int first = std::min(part * width_, (width_ - 1) * (step - 1));
+      llvm::SmallVector<int, 64> picks;
+      for (int lane = 0; lane < width_; ++lane) {
+        const int place = lane * step - first;
+        picks.push_back(0 <= place && place < width_ ? width_ + place : part == 0 ? -1 : lane);
+      }
+      Value* source = builder_.CreateAlignedLoad(
+          type, builder_.CreateConstGEP1_64(element, at.address, first), unaligned);
+      picked = builder_.CreateShuffleVector(picked, source, picks);
+    }
+    return picked;
+  }
+
+  const bool per_lane = at.guard != nullptr && at.guard->getType()->isVectorTy();
+  Value* from = at.guard == nullptr || per_lane
+                    ? at.address
+                    : builder_.CreateSelect(at.guard, at.address, zeros());
+  Value* loaded = nullptr;
+  if (per_lane || (lanes_ < width_ && has_free_masks(hardware_) && !at.is_local)) {
+    Value* mask = per_lane ? builder_.CreateAnd(at.guard, lanes_in_use()) : lanes_in_use();
+    loaded = builder_.CreateMaskedLoad(type, from, unaligned, mask, nothing);
+  } else {
+    loaded = resized(
+        builder_,
+        builder_.CreateAlignedLoad(llvm::FixedVectorType::get(element, lanes_), from, unaligned),
+        width_);
+  }
+  return at.step == -1 ? reversed(loaded) : loaded;
+}
+
+void Emitter::store_vector(const Footprint& at, Value* value) {
+  if (at.step == -1) value = reversed(value);
+  const bool per_lane = at.guard != nullptr && at.guard->getType()->isVectorTy();
+  if (!at.step) {
+    builder_.CreateMaskedScatter(value, at.address, unaligned, at.guard);
+  } else if (per_lane || (lanes_ < width_ && has_free_masks(hardware_) && !at.is_local)) {
+    builder_.CreateMaskedStore(
+        value, at.address, unaligned,
+        per_lane ? builder_.CreateAnd(at.guard, lanes_in_use()) : lanes_in_use());
+  } else {
+    builder_.CreateAlignedStore(resized(builder_, value, lanes_), at.address, unaligned);
+  }
+}
+
+void Emitter::store(const std::vector<Store>& stores) {
+  const auto ready = map_each(stores, [&](const Store& store) {
+    const Access& target = store.target;
+    Value* value = width_ > 1 ? vector(store.value) : scalar(store.value);
+    if (target.dtype == bool_)
+      value = builder_.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
+    return std::pair(width_ > 1
+                         ? footprint(target, false)
+                         : Footprint{address(target), 0,
+                                     is_true(target.guard) ? nullptr : natural(target.guard)},
+                     value);
+  });
+  for (const auto& [at, value] : ready) {
+    llvm::BasicBlock* after = nullptr;
+    if (at.guard != nullptr && !at.guard->getType()->isVectorTy()) {
+      llvm::Function* function = builder_.GetInsertBlock()->getParent();
+      auto* inside = llvm::BasicBlock::Create(builder_.getContext(), "", function);
+      after = llvm::BasicBlock::Create(builder_.getContext(), "", function);
+      builder_.CreateCondBr(at.guard, inside, after);
+      builder_.SetInsertPoint(inside);
+    }
+    if (width_ > 1) {
+      store_vector(at, value);
+    } else {
+      builder_.CreateAlignedStore(value, at.address, unaligned);
+    }
+    if (after != nullptr) {
+      builder_.CreateBr(after);
+      builder_.SetInsertPoint(after);
+    }
+  }
+}
+
+}  // namespace gx::cpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/hardware.h"
+#include "target/cpu/function.h"
+
+namespace gx::cpu {
+
+/// Vectorized functions on their way to one relocatable object.
+class Module {
+ public:
+  explicit Module(const Hardware& hardware);
+  Module(Module&&) noexcept;
+  Module& operator=(Module&&) noexcept;
+  ~Module();
+
+  /// The entry takes the layout of its arguments and workspace from `program`.
+  void add(const Function& function, const kernel::Program& program);
+  int64_t instructions() const;
+  std::string text() const;
+  /// Needs no kernel::Context, so any thread may call it.
+  std::string compile() &&;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gx::cpu

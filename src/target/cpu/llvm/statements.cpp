@@ -1,0 +1,262 @@
+#include "target/cpu/llvm/statements.h"
+
+#include <llvm/IR/Module.h>
+
+#include "kernel/analysis.h"
+#include "target/cpu/llvm/builtins.h"
+#include "target/cpu/llvm/emitter.h"
+
+namespace gx::cpu {
+namespace {
+
+using namespace kernel;
+using llvm::BasicBlock;
+using llvm::Value;
+
+/// The words of the frame, which the entry fills and every function is given first.
+enum FrameWord : int { services_word, sizes_word, scratch_word, scratch_stride_word, frame_words };
+
+class FunctionEmitter {
+ public:
+  FunctionEmitter(llvm::Module& module, const Hardware& hardware)
+      : module_(module),
+        builder_(module.getContext()),
+        emitter_(builder_, hardware,
+                 {[this](const Buffer* buffer) { return address_of(buffer); },
+                  [this](int64_t number) {
+                    return word(word(frame_, sizes_word, pointer()), number, integer());
+                  }}) {}
+
+  llvm::Function& emit(const Function& function, const Program& program) {
+    function_ =
+        declare(function.name, function.role, function.buffers.size(), function.variables.size());
+    locals_ = new_block();
+    BasicBlock* start = new_block();
+    builder_.SetInsertPoint(start);
+    if (function.role == Function::Role::entry) {
+      enter_program(program);
+    } else {
+      take_parameters(function);
+    }
+    block(function.body);
+    builder_.CreateRetVoid();
+    llvm::IRBuilder<>(locals_).CreateBr(start);
+    return *function_;
+  }
+
+ private:
+  llvm::Type* pointer() { return builder_.getPtrTy(); }
+  llvm::Type* integer() { return builder_.getInt64Ty(); }
+  BasicBlock* new_block() { return BasicBlock::Create(module_.getContext(), "", function_); }
+
+  Value* word(Value* table, int64_t index, llvm::Type* type) {
+    return builder_.CreateLoad(type, builder_.CreateConstGEP1_64(integer(), table, index));
+  }
+
+  Value* local(int64_t bytes, int alignment) {
+    llvm::AllocaInst* slot =
+        llvm::IRBuilder<>(locals_).CreateAlloca(llvm::ArrayType::get(builder_.getInt8Ty(), bytes));
+    slot->setAlignment(llvm::Align(alignment));
+    return slot;
+  }
+
+  void fill(Value* table, llvm::ArrayRef<Value*> words) {
+    for (size_t i = 0; i < words.size(); ++i)
+      builder_.CreateStore(words[i], builder_.CreateConstGEP1_64(integer(), table, i));
+  }
+
+  llvm::Function* declare(const std::string& name, Function::Role role, size_t addresses,
+                          size_t integers) {
+    if (llvm::Function* known = module_.getFunction(name)) return known;
+    if (role == Function::Role::task) std::tie(addresses, integers) = std::pair(0, 2);
+    if (role == Function::Role::entry) addresses = 3;
+    std::vector<llvm::Type*> parameters(1 + addresses, pointer());
+    parameters.insert(parameters.end(), integers, integer());
+    auto* declared =
+        llvm::Function::Create(llvm::FunctionType::get(builder_.getVoidTy(), parameters, false),
+                               llvm::GlobalValue::ExternalLinkage, name, module_);
+    declared->setDSOLocal(true);
+    declared->setDoesNotThrow();
+    return declared;
+  }
+
+  void enter_program(const Program& program) {
+    // It only makes calls, so the quickest way to select its instructions will do.
+    function_->addFnAttr(llvm::Attribute::OptimizeNone);
+    function_->addFnAttr(llvm::Attribute::NoInline);
+    frame_ = local(frame_words * sizeof(int64_t), sizeof(int64_t));
+    fill(frame_,
+         {function_->getArg(3), word(function_->getArg(0), program.sizes_argument, pointer())});
+    Value* scratch = builder_.CreatePtrAdd(function_->getArg(2),
+                                           emitter_.scalar(Index(program.arena_bytes).expr()));
+    Value* stride = emitter_.scalar(Index(program.scratch_bytes).expr());
+    fill(builder_.CreateConstGEP1_64(integer(), frame_, scratch_word), {scratch, stride});
+  }
+
+  /// A task finds in its closure what a kernel is given as arguments.
+  void take_parameters(const Function& function) {
+    const bool is_task = function.role == Function::Role::task;
+    unsigned next = 0;
+    const auto take = [&](llvm::Type* type) -> Value* {
+      return is_task ? word(function_->getArg(0), next++, type) : function_->getArg(next++);
+    };
+    frame_ = take(pointer());
+    for (const Buffer* buffer : function.buffers) addresses_[buffer] = take(pointer());
+    for (const Index variable : function.variables) emitter_.bind(variable, take(integer()));
+    if (!is_task) return;
+    emitter_.bind(function.task_number, function_->getArg(1));
+    Value* offset =
+        builder_.CreateMul(function_->getArg(2), word(frame_, scratch_stride_word, integer()));
+    scratch_ = builder_.CreatePtrAdd(word(frame_, scratch_word, pointer()), offset);
+  }
+
+  Value* address_of(const Buffer* buffer) {
+    if (Value* known = addresses_.lookup(buffer)) return known;
+    const auto position = [&] { return emitter_.scalar(Index(buffer->position).expr()); };
+    // clang-format off
+    switch (buffer->home) {
+      case Home::argument: return word(function_->getArg(0), buffer->position.value(), pointer());
+      case Home::result: return word(function_->getArg(1), buffer->position.value(), pointer());
+      case Home::arena: return builder_.CreatePtrAdd(function_->getArg(2), position());
+      case Home::scratch: return builder_.CreatePtrAdd(scratch_, position());
+      case Home::local: return addresses_[buffer] = local(buffer->bytes.value(), buffer->bytes.value() >= 64 ? 64 : 8);
+      default: unreachable();
+    }
+    // clang-format on
+  }
+
+  void block(const Block& statements) {
+    for (const Statement& statement : statements.statements) {
+      const Sweep* sweep = statement.as<Sweep>();
+      emitter_.begin_statement(sweep != nullptr && !sweep->axes.empty() ? sweep->axes.data()
+                                                                        : nullptr);
+      statement.visit(Overloaded{
+          [&](const Sweep& vector) { emitter_.store(vector.stores); },
+          [&](const Block& inner) { block(inner); },
+          [&](const Loop& counted) { loop(counted, written_by(statement)); },
+          [&](const While& uncounted) { loop(uncounted, written_by(statement)); },
+          [&](const Switch& choice) { choose(choice); },
+          [&](const Grid& tasks) { grid(tasks); },
+          [&](const Call& callee) { call(callee); },
+          [](const Product&) { unreachable(); },
+      });
+    }
+  }
+
+  static Scopes::Buffers written_by(const Statement& statement) {
+    Scopes::Buffers written;
+    for_each_written(statement, [&](const Buffer* buffer) { written.insert(buffer); });
+    return written;
+  }
+
+  void loop(const Loop& loop, Scopes::Buffers written) {
+    Value* count = emitter_.scalar(loop.axis.extent.expr());
+    BasicBlock* after = new_block();
+    const auto steps = [&] {
+      BasicBlock* top = new_block();
+      emitter_.scopes().open_loop(loop.axis.variable.expr(), std::move(written));
+      builder_.SetInsertPoint(top);
+      llvm::PHINode* step = builder_.CreatePHI(integer(), 2);
+      emitter_.bind(loop.axis.variable, step);
+      block(loop.body);
+      Value* next = builder_.CreateAdd(step, builder_.getInt64(1), "", true, true);
+      step->addIncoming(next, builder_.GetInsertBlock());
+      const bool repeats = loop.axis.extent.bounds().high > 1;
+      builder_.CreateCondBr(repeats ? builder_.CreateICmpSLT(next, count) : builder_.getFalse(),
+                            top, after);
+      BasicBlock* ahead = emitter_.scopes().close_loop();
+      step->addIncoming(builder_.getInt64(0), ahead);
+      llvm::IRBuilder<>(ahead).CreateBr(top);
+    };
+    if (loop.axis.extent.bounds().low >= 1) {
+      steps();
+    } else {
+      BasicBlock* entered = new_block();
+      builder_.CreateCondBr(builder_.CreateICmpSGT(count, builder_.getInt64(0)), entered, after);
+      builder_.SetInsertPoint(entered);
+      emitter_.scopes().conditionally(steps);
+    }
+    builder_.SetInsertPoint(after);
+  }
+
+  void loop(const While& loop, Scopes::Buffers written) {
+    BasicBlock* top = new_block();
+    BasicBlock* body = new_block();
+    BasicBlock* after = new_block();
+    emitter_.scopes().open_loop({}, std::move(written));
+    builder_.SetInsertPoint(top);
+    block(loop.head);
+    emitter_.begin_statement();
+    builder_.CreateCondBr(emitter_.scalar(loop.condition), body, after);
+    builder_.SetInsertPoint(body);
+    emitter_.scopes().conditionally([&] { block(loop.body); });
+    builder_.CreateBr(top);
+    llvm::IRBuilder<>(emitter_.scopes().close_loop()).CreateBr(top);
+    builder_.SetInsertPoint(after);
+  }
+
+  void choose(const Switch& choice) {
+    Value* selector = emitter_.scalar(choice.selector.expr());
+    const auto starts = map_each(choice.cases, [&](const Block&) { return new_block(); });
+    BasicBlock* after = new_block();
+    llvm::SwitchInst* jump = builder_.CreateSwitch(selector, starts.back());
+    for (size_t i = 0; i < starts.size(); ++i) {
+      if (i + 1 < starts.size()) jump->addCase(builder_.getInt64(i), starts[i]);
+      builder_.SetInsertPoint(starts[i]);
+      emitter_.scopes().conditionally([&] { block(choice.cases[i]); });
+      builder_.CreateBr(after);
+    }
+    builder_.SetInsertPoint(after);
+  }
+
+  std::vector<Value*> arguments_of(const Call& call) {
+    std::vector<Value*> arguments = {frame_};
+    for (const Access& access : call.addresses) arguments.push_back(emitter_.address(access));
+    for (const Index value : call.integers) arguments.push_back(emitter_.scalar(value.expr()));
+    return arguments;
+  }
+
+  void call(const Call& call) {
+    if (emit_builtin(builder_, emitter_, call)) return;
+    const std::vector<Value*> arguments = arguments_of(call);
+    builder_.CreateCall(
+        declare(call.function, Function::Role::kernel, call.addresses.size(), call.integers.size()),
+        arguments);
+  }
+
+  void grid(const Grid& grid) {
+    const Call& task = *grid.body.statements[0].as<Call>();
+    const std::vector<Value*> arguments = arguments_of(task);
+    // Grids run one at a time, so those with closures of one size share the space.
+    Value*& closure = closures_[arguments.size()];
+    if (closure == nullptr)
+      closure = local(std::ssize(arguments) * int64_t{sizeof(int64_t)}, sizeof(int64_t));
+    fill(closure, arguments);
+    Value* count = emitter_.scalar(grid.axis.extent.expr());
+    Value* services = word(frame_, services_word, pointer());
+    auto* parallel_for = llvm::FunctionType::get(
+        builder_.getVoidTy(), {pointer(), pointer(), pointer(), integer()}, false);
+    builder_.CreateCall(
+        parallel_for, word(services, 0, pointer()),
+        {services, declare(task.function, Function::Role::task, 0, 0), closure, count});
+  }
+
+  llvm::Module& module_;
+  llvm::IRBuilder<> builder_;
+  Emitter emitter_;
+  llvm::Function* function_ = nullptr;
+  BasicBlock* locals_ = nullptr;
+  Value* frame_ = nullptr;
+  Value* scratch_ = nullptr;
+  llvm::DenseMap<const Buffer*, Value*> addresses_;
+  llvm::DenseMap<size_t, Value*> closures_;
+};
+
+}  // namespace
+
+llvm::Function& emit_function(llvm::Module& module, const Function& function,
+                              const Program& program, const Hardware& hardware) {
+  return FunctionEmitter(module, hardware).emit(function, program);
+}
+
+}  // namespace gx::cpu

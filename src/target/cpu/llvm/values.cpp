@@ -1,0 +1,156 @@
+#include <llvm/IR/MDBuilder.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "target/cpu/llvm/arithmetic.h"
+#include "target/cpu/llvm/emitter.h"
+
+namespace gx::cpu {
+namespace {
+
+using namespace kernel;
+using llvm::Value;
+
+bool fits_32_bits(Expr x) { return x.dtype() != int64 || x->bounds.within(INT32_MIN, INT32_MAX); }
+
+/// Whether the node's int64 values can be computed in 32 bits, which doubles the lanes of a vector.
+bool can_narrow(Expr x) {
+  switch (x->kind) {
+    case ExprKind::linear:
+    case ExprKind::index_product:
+    case ExprKind::add:
+    case ExprKind::subtract:
+    case ExprKind::select:
+      return fits_32_bits(x);
+    case ExprKind::floor_div:
+    case ExprKind::floor_mod:
+    case ExprKind::min:
+    case ExprKind::max:
+    case ExprKind::equal:
+    case ExprKind::less:
+    case ExprKind::less_equal:
+    case ExprKind::cast:
+      return fits_32_bits(x) && std::ranges::all_of(x->operands, fits_32_bits);
+    default:
+      return false;
+  }
+}
+
+llvm::Constant* integer(llvm::Type* type, int64_t value) {
+  return llvm::ConstantInt::get(type,
+                                llvm::APInt(64, value, true).trunc(type->getScalarSizeInBits()));
+}
+
+}  // namespace
+
+void Emitter::begin_statement(const Axis* lane) {
+  lane_ = lane != nullptr ? lane->variable : 0;
+  lanes_ = lane != nullptr ? static_cast<int>(*lane->extent.constant()) : 1;
+  width_ = static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes_)));
+  scopes_.begin_statement(lane_.constant() ? Expr() : lane_.expr());
+}
+
+llvm::Type* Emitter::element_type(DType dtype) const {
+  if (dtype == float32) return builder_.getFloatTy();
+  if (dtype == float64) return builder_.getDoubleTy();
+  return builder_.getIntNTy(bit_width(dtype));
+}
+
+Value* Emitter::natural(Expr x) {
+  if (is_constant(x)) {
+    llvm::Constant* bits = integer(builder_.getIntNTy(bit_width(x.dtype())), x->immediate);
+    return builder_.CreateBitCast(bits, element_type(x.dtype()));
+  }
+  if (x == lane_.expr()) return lane_numbers();
+  if (x->kind == ExprKind::variable) {
+    Value* bound = variables_.lookup(x.node());
+    expect(bound != nullptr, "a variable in scope");
+    return bound;
+  }
+  return scopes_.place(x.node(), nullptr, scopes_.facts(x).level, [&] { return compute(x); });
+}
+
+Value* Emitter::value(Expr x, llvm::Type* type) {
+  Value* own = natural(x);
+  if (own->getType() == type) return own;
+  return scopes_.place(x.node(), type, scopes_.facts(x).level, [&] {
+    if (x.dtype() == int64)
+      own = builder_.CreateSExtOrTrunc(own, own->getType()->getWithNewType(type->getScalarType()));
+    return own->getType() == type ? own : builder_.CreateVectorSplat(width_, own);
+  });
+}
+
+// The spare lanes repeat the last one, so that what is known of its bounds holds for them too.
+Value* Emitter::lane_numbers() {
+  llvm::SmallVector<llvm::Constant*, 64> numbers;
+  for (int lane = 0; lane < width_; ++lane)
+    numbers.push_back(integer(builder_.getInt32Ty(), std::min(lane, lanes_ - 1)));
+  return llvm::ConstantVector::get(numbers);
+}
+
+Value* Emitter::compute(Expr x) {
+  if (x->kind == ExprKind::size) return inputs_.size(x->immediate);
+  if (x->kind == ExprKind::load) return load(access_of(x));
+
+  const bool varying = scopes_.facts(x).varying;
+  const bool narrow = varying && can_narrow(x);
+  const auto type_of = [&](Expr y) {
+    llvm::Type* element =
+        narrow && y.dtype() == int64 ? builder_.getInt32Ty() : element_type(y.dtype());
+    return varying ? vector_of(element) : element;
+  };
+  if (x->kind == ExprKind::linear) return linear(x, type_of(x));
+  if (x->kind == ExprKind::rarely) return rarely(x, type_of(x));
+  llvm::SmallVector<Value*, 3> operands;
+  for (const Expr operand : x->operands) operands.push_back(value(operand, type_of(operand)));
+  return emit_arithmetic(builder_, hardware_, x, operands, type_of(x));
+}
+
+// The terms that can be summed as scalars, or in an outer loop, become a value of their own.
+Value* Emitter::linear(Expr x, llvm::Type* type) {
+  const Scopes::Facts whole = scopes_.facts(x);
+  std::vector<Index::Term> apart;
+  Value* sum = nullptr;
+  const auto add = [&](Value* term) {
+    sum = sum == nullptr ? term : builder_.CreateAdd(sum, term);
+  };
+  for (const Index::Term& term : Index(x).terms()) {
+    const Scopes::Facts own = scopes_.facts(term.atom);
+    if (whole.varying ? !own.varying : own.level < whole.level) {
+      apart.push_back(term);
+    } else {
+      Value* atom = value(term.atom, type);
+      add(term.coefficient == 1 ? atom : builder_.CreateMul(atom, integer(type, term.coefficient)));
+    }
+  }
+  const Index rest = Index::sum(std::move(apart), x->immediate);
+  if (rest != 0) add(value(rest.expr(), type));
+  return sum;
+}
+
+Value* Emitter::rarely(Expr x, llvm::Type* type) {
+  Value* usual = value(x->operands[2], type);
+  Value* condition = natural(x->operands[0]);
+  Value* any = condition->getType()->isVectorTy() ? builder_.CreateOrReduce(condition) : condition;
+
+  llvm::BasicBlock* before = builder_.GetInsertBlock();
+  auto* branch = llvm::BasicBlock::Create(builder_.getContext(), "", before->getParent());
+  auto* after = llvm::BasicBlock::Create(builder_.getContext(), "", before->getParent());
+  builder_.CreateCondBr(any, branch, after,
+                        llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
+  builder_.SetInsertPoint(branch);
+  Value* mixed = nullptr;
+  scopes_.conditionally(
+      [&] { mixed = builder_.CreateSelect(condition, value(x->operands[1], type), usual); });
+  llvm::BasicBlock* branch_end = builder_.GetInsertBlock();
+  builder_.CreateBr(after);
+
+  builder_.SetInsertPoint(after);
+  llvm::PHINode* result = builder_.CreatePHI(type, 2);
+  result->addIncoming(usual, before);
+  result->addIncoming(mixed, branch_end);
+  return result;
+}
+
+}  // namespace gx::cpu

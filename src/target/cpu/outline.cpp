@@ -1,0 +1,121 @@
+#include "target/cpu/outline.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+#include <unordered_map>
+#include <utility>
+
+#include "kernel/analysis.h"
+#include "kernel/print.h"
+#include "runtime/abi.h"
+
+namespace gx::cpu {
+namespace {
+
+using namespace kernel;
+
+/// A sweep of more points than this does not notice the cost of a call.
+constexpr double max_inline_points = 256;
+/// In instructions. The time to select instructions grows faster than a function's length.
+constexpr int max_run_length = 400;
+constexpr int max_inline_length = 4000;
+
+/// About how long a sweep's code is, if it is small enough to stay in place; else 0.
+int inline_length(const Statement& statement) {
+  const Sweep* sweep = statement.as<Sweep>();
+  if (sweep == nullptr || estimated_volume(sweep->all_axes()) > max_inline_points) return 0;
+  return 1 + instruction_count(roots_of(*sweep));
+}
+
+Block block_of(Statement statement) {
+  Block block;
+  block.statements.push_back(std::move(statement));
+  return block;
+}
+
+class Outliner {
+ public:
+  std::vector<Function> run(Block program) && {
+    outline_parts(program, true);
+    functions_.push_back(
+        {.name = runtime::entry_symbol, .role = Function::Role::entry, .body = std::move(program)});
+    return std::move(functions_);
+  }
+
+ private:
+  /// A Call of the function for this block, which `define` completes if it is new.
+  Call call_of(Block block, std::string_view kind, const std::function<void(Function&)>& define) {
+    Listing listing = list(block);
+    std::string& known = names_[std::move(listing.text)];
+    if (known.empty()) {
+      known = fmt::format("{}_{}", kind, names_.size());
+      Function function{.name = known,
+                        .buffers = listing.buffers,
+                        .variables = listing.variables,
+                        .body = std::move(block)};
+      define(function);
+      functions_.push_back(std::move(function));
+    }
+    const auto start_of = [](const Buffer* buffer) { return Access{buffer, uint8}; };
+    return {known, map_each(listing.buffers, start_of), listing.variables};
+  }
+
+  Call call_of_sweeps(Block sweeps) {
+    return call_of(std::move(sweeps), "sweep", [](Function&) {});
+  }
+
+  Grid grid_of_calls(Statement grid) {
+    const Axis axis = grid.as<Grid>()->axis;
+    return {axis, block_of(call_of(block_of(std::move(grid)), "task", [&](Function& task) {
+              task.role = Function::Role::task;
+              task.task_number = axis.variable;
+              task.body = Block(std::move(task.body.statements[0].as<Grid>()->body));
+              outline_parts(task.body, false);
+            }))};
+  }
+
+  Statement outline_one(Statement statement, bool is_entry) {
+    if (statement.as<Grid>() != nullptr) return grid_of_calls(std::move(statement));
+    if (statement.as<Sweep>() != nullptr) return call_of_sweeps(block_of(std::move(statement)));
+    if (is_entry) {
+      return call_of(block_of(std::move(statement)), "loop",
+                     [&](Function& function) { outline_parts(function.body, false); });
+    }
+    for (Block* inner : statement.blocks()) outline_parts(*inner, false);
+    return statement;
+  }
+
+  /// The entry keeps only calls, since it is long and compiled with little care.
+  void outline_parts(Block& block, bool is_entry) {
+    const std::vector<int> lengths = map_each(block.statements, inline_length);
+    const bool keeps_small =
+        !is_entry && std::reduce(lengths.begin(), lengths.end()) <= max_inline_length;
+    std::vector<Statement> statements = std::exchange(block.statements, {});
+    for (size_t i = 0; i < statements.size();) {
+      if (lengths[i] == 0) {
+        block.statements.push_back(outline_one(std::move(statements[i++]), is_entry));
+      } else if (keeps_small) {
+        block.statements.push_back(std::move(statements[i++]));
+      } else {
+        Block run;
+        for (int length = 0; i < statements.size() && lengths[i] != 0 && length < max_run_length;
+             ++i) {
+          length += lengths[i];
+          run.statements.push_back(std::move(statements[i]));
+        }
+        block.statements.emplace_back(call_of_sweeps(std::move(run)));
+      }
+    }
+  }
+
+  std::vector<Function> functions_;
+  /// By the text of their bodies.
+  std::unordered_map<std::string, std::string> names_;
+};
+
+}  // namespace
+
+std::vector<Function> outline(Block program) { return Outliner().run(std::move(program)); }
+
+}  // namespace gx::cpu

@@ -1,0 +1,91 @@
+#include "target/cpu/target.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <future>
+#include <mutex>
+
+#include "kernel/print.h"
+#include "target/cpu/llvm/module.h"
+#include "target/cpu/outline.h"
+#include "target/cpu/product.h"
+#include "target/cpu/vectorize.h"
+
+namespace gx::cpu {
+namespace {
+
+/// A module of fewer instructions than this spends most of its time setting up.
+constexpr int64_t min_module_instructions = 400;
+
+using Object = std::shared_future<std::string>;
+
+Object compile_in_background(Module module) {
+  return std::async(std::launch::async,
+                    [module = std::move(module)]() mutable { return std::move(module).compile(); });
+}
+
+Object routine_object(const std::string& name, const std::function<Function()>& define,
+                      const Hardware& hardware) {
+  static std::mutex mutex;
+  static auto& objects =
+      *new std::map<std::tuple<std::string, InstructionSet, MatrixUnit>, Object>();
+  const std::scoped_lock lock(mutex);
+  Object& object = objects[{name, hardware.instructions, hardware.bfloat16_unit}];
+  if (!object.valid()) {
+    Module module(hardware);
+    module.add(define(), {});
+    object = compile_in_background(std::move(module));
+  }
+  return object;
+}
+
+}  // namespace
+
+lower::Machine machine(const Hardware& hardware) {
+  return {
+      .matrix = matrix_engine(hardware),
+      .cores = hardware.cores,
+      .threads = hardware.threads,
+      .near_bytes = hardware.l2_bytes,
+      .element_rate = 2.0 * hardware.vector_bytes / 4,
+      .byte_rate = 12,
+      .launch_cycles = 1500,
+  };
+}
+
+std::vector<std::string> generate(kernel::Program program, const Hardware& hardware,
+                                  const Inspector& inspect) {
+  std::vector<Function> functions = outline(std::move(program.body));
+  Routines routines;
+  std::string listing;
+  for (Function& function : functions) {
+    vectorize(function.body, hardware, routines);
+    if (inspect) listing += fmt::format("{}:\n{}\n", function.name, list(function.body).text);
+  }
+  if (inspect) inspect("vector", listing);
+
+  std::vector<Object> objects;
+  for (const auto& [name, define] : routines)
+    objects.push_back(routine_object(name, define, hardware));
+
+  // One module per thread, each function going to the one with the least to do.
+  std::vector<Module> modules;
+  for (const Function& function : functions) {
+    auto module = std::ranges::min_element(modules, {}, &Module::instructions);
+    if (modules.empty() || (module->instructions() >= min_module_instructions &&
+                            std::ssize(modules) < hardware.threads)) {
+      module = modules.emplace(modules.end(), hardware);
+    }
+    module->add(function, program);
+  }
+  if (inspect) inspect("llvm", fmt::to_string(fmt::join(map_each(modules, &Module::text), "\n")));
+
+  for (size_t i = 1; i < modules.size(); ++i)
+    objects.push_back(compile_in_background(std::move(modules[i])));
+  std::vector<std::string> code = {std::move(modules[0]).compile()};
+  append(code, map_each(objects, [](const Object& object) { return object.get(); }));
+  return code;
+}
+
+}  // namespace gx::cpu
