@@ -22,6 +22,7 @@ struct Request {
 };
 
 struct Plan {
+  std::string_view op;
   Types results;
   /// None if the results have no elements.
   std::shared_ptr<const runtime::Executable> executable;
@@ -77,7 +78,7 @@ ir::Region graph_for_any_size(const Request& request, std::vector<int64_t>& size
 }
 
 Plan make_plan(const Request& request) {
-  Plan plan{request.call.op.infer(request.call.operands)};
+  Plan plan{request.call.op.name(), request.call.op.infer(request.call.operands)};
   if (std::ranges::all_of(plan.results, [](const Type& type) { return type.size() == 0; })) {
     return plan;
   }
@@ -86,7 +87,7 @@ Plan make_plan(const Request& request) {
   return plan;
 }
 
-Arrays run(const Plan& plan, std::span<const void* const> arguments) {
+Arrays run(const Plan& plan, std::span<const void* const> arguments) try {
   Arrays results;
   InlineVector<void*, 4> places;
   for (const Type& type : plan.results) {
@@ -95,6 +96,8 @@ Arrays run(const Plan& plan, std::span<const void* const> arguments) {
   }
   if (plan.executable != nullptr) plan.executable->run(arguments, places, plan.sizes);
   return results;
+} catch (const Error& error) {
+  fail_to_compute(plan.op, plan.results, error);
 }
 
 Arrays run(const Request& request, std::span<const void* const> arguments) {
@@ -118,7 +121,7 @@ Arrays run_kernel(const ir::Op& op, std::span<const Array> operands) {
 Arrays run_control(const ir::Op& op, std::span<const Array> operands) {
   const Types types = types_of(operands);
   const auto* call = op.as<ir::Call>();
-  const Plan plan{op.infer(types),
+  const Plan plan{op.name(), op.infer(types),
                   executable_for(call != nullptr ? call->body : graph_of(op, types))};
   const auto readings =
       map_each(operands, [&](const Array& x) { return Reading(*x.state(), op.name()); });

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "array/numpy/checks.h"
 #include "array/recent_cache.h"
 #include "driver/compile.h"
 
@@ -106,6 +107,13 @@ std::shared_ptr<const runtime::Executable> executable_for(const ir::Region& grap
 }
 
 int64_t compilation_count() { return compilations; }
+
+void fail_to_compute(std::string_view op, const Types& results, const Error& cause) {
+  const std::string_view called = api::Entry::name();
+  const auto nowhere = CallSite::replace();  // The cause ends with the caller's line.
+  fail(called.empty() ? op : called, "cannot compute {}: {}",
+       fmt::join(map_each(results, &Type::text), ", "), cause.what());
+}
 
 size_t TypedOp::hash() const { return hash_types(op.hash(), operands); }
 

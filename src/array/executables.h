@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "ir/graph.h"
@@ -16,6 +17,10 @@ std::shared_ptr<const runtime::Executable> executable_for(const ir::Region& grap
 
 /// How many programs the array API has compiled in this process.
 std::int64_t compilation_count();
+
+/// Throws `cause`, such as a failed allocation, again with what was being computed. It names the
+/// array function that the user called, or else `op`.
+[[noreturn]] void fail_to_compute(std::string_view op, const Types& results, const Error& cause);
 
 inline bool is_control(const ir::Op& op) {
   return op.is<ir::While, ir::Scan, ir::Case, ir::Call>();

@@ -184,23 +184,27 @@ void run(const JitEntry& entry, const JitArguments& arguments, InlineVector<Arra
     inputs[i] = state.memory.data();
   }
 
-  InlineVector<void*, 16> outputs;
-  for (size_t r = 0; r < entry.results.size(); ++r) {
-    const Form& form = entry.results[r];
-    auto state = std::make_shared<ArrayState>(form.dtype, form.shape, form.weak);
-    if (const auto i =
-            entry.donated.empty() ? std::nullopt : executable.image().result_aliases[r]) {
-      state->memory =
-          donations[std::ranges::lower_bound(entry.donated, *i) - entry.donated.begin()].writable();
-      inputs[*i] = state->memory.data();
-    } else {
-      state->memory = runtime::Memory(form.bytes);
+  const auto memory_for = [&](size_t result) {
+    const auto taken =
+        donations.size() == 0 ? std::nullopt : executable.image().result_aliases[result];
+    if (!taken) return runtime::Memory(entry.results[result].bytes);
+    const auto place = std::ranges::lower_bound(entry.donated, *taken) - entry.donated.begin();
+    runtime::Memory memory = donations[place].writable();
+    inputs[*taken] = memory.data();
+    return memory;
+  };
+  try {
+    InlineVector<void*, 16> outputs;
+    for (const Form& form : entry.results) {
+      auto state = std::make_shared<ArrayState>(form.dtype, form.shape, form.weak);
+      state->memory = memory_for(outputs.size());
+      outputs.push_back(state->memory.data());
+      results.push_back(Array(std::move(state)));
     }
-    outputs.push_back(state->memory.data());
-    results.push_back(Array(std::move(state)));
+    executable.run(inputs, outputs);
+  } catch (const Error& error) {
+    fail_to_compute(op, ir::types_of(entry.staged.graph->results()), error);
   }
-
-  executable.run(inputs, outputs);
   for (Donation& donation : donations) donation.commit();
 }
 

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "array/expected.h"
+#include "support/errors.h"
 
 namespace gx {
 namespace {
@@ -67,9 +68,12 @@ TEST_F(TransformMistakes, DonatedArrays) {
   EXPECT_FAILS(vmap(same)(x), "vmap: " + donated);
 }
 
-TEST_F(TransformMistakes, AFailedAllocationLosesNoDonatedArgument) {
+TEST_F(TransformMistakes, AFailedAllocationNamesItsResultAndLosesNoDonatedArgument) {
+  EXPECT_TRUE(test::fails_with("arange: cannot compute int64[1125899906842624]: allocate: out of",
+                               [] { arange(1LL << 50, int64); }));
   const auto f = jit([](const Array& y) { return broadcast_to(y, {1LL << 44, 2}); }, donate(0));
-  EXPECT_THROW(f(x), Error);
+  EXPECT_TRUE(test::fails_with("jit: cannot compute float32[17592186044416,2]: allocate: out of",
+                               [&] { f(x); }));
   EXPECT_TRUE(holds(x, "float32[2]", {1, 2}));
 }
 
