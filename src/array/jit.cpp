@@ -178,8 +178,12 @@ void run(const JitEntry& entry, const JitArguments& arguments, InlineVector<Arra
   InlineVector<Donation, 4> donations;
   for (const int i : entry.donated) {
     ArrayState& state = *arguments.arrays[i]->state();
-    require(!is_donated(state), op, "the same {} array is donated twice in one call",
-            entry.staged.graph->parameters()[i].type());
+    const auto is_repeat = [&](int j) {
+      return j < i && arguments.arrays[j]->state().get() == &state;
+    };
+    if (is_donated(state) && std::ranges::any_of(entry.donated, is_repeat)) {
+      fail(op, "the same {} array is donated twice in one call", state.type());
+    }
     donations.push_back(Donation(state, op));
     inputs[i] = state.memory.data();
   }
