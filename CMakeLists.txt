@@ -25,6 +25,7 @@ gradix_layer(kernel)
 gradix_layer(lower)
 gradix_layer(target)
 gradix_layer(driver)
+gradix_layer(stablehlo)
 gradix_layer(array)
 
 target_include_directories(gradix_base PUBLIC include)
