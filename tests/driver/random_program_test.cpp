@@ -4,98 +4,21 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
-#include "driver/compile.h"
-#include "runtime/thread_pool.h"
+#include "driver/compiled.h"
 
 namespace gx::driver {
 namespace {
 
-using ir::Literal;
 using ir::Literals;
 using ir::Region;
+using test::avx2;
 using test::check_random_programs;
+using test::Compiled;
+using test::cramped;
 
 constexpr test::RandomOptions small_arrays = {.elements = 200};
 constexpr test::RandomOptions medium_arrays = {.steps = 10, .elements = 3000};
 constexpr test::RandomOptions large_arrays = {.steps = 6, .elements = 30'000};
-
-/// An array whose memory starts as junk, and goes on past its end so that stray stores show.
-class Fenced {
- public:
-  explicit Fenced(const Type& type) : literal_(type, runtime::Memory(bytes(type) + fence_bytes)) {
-    std::fill_n(data(), literal_.memory().size(), junk);
-  }
-  explicit Fenced(const Literal& source) : Fenced(source.type()) {
-    std::copy_n(source.data(), bytes(source.type()), data());
-  }
-
-  std::byte* data() const { return literal_.data(); }
-  const Literal& literal() const {
-    const std::span fence(data() + bytes(literal_.type()), fence_bytes);
-    expect(std::ranges::count(fence, junk) == fence_bytes, "no store past the end of an array");
-    return literal_;
-  }
-
- private:
-  static constexpr int64_t fence_bytes = 256;
-  static constexpr std::byte junk{0x5a};
-  static int64_t bytes(const Type& type) { return type.bytes().value(); }
-
-  Literal literal_;
-};
-
-Literals execute(const runtime::Executable& executable, const Types& result_types,
-                 const Literals& arguments, std::span<const int64_t> sizes, int threads) {
-  const auto& aliases = executable.image().result_aliases;
-  const auto inputs = map_each(arguments, [](const Literal& x) { return Fenced(x); });
-  std::vector<Fenced> outputs;
-  for (size_t i = 0; i < result_types.size(); ++i) {
-    outputs.push_back(aliases.at(i) ? inputs[*aliases[i]] : Fenced(result_types[i]));
-  }
-
-  runtime::ThreadPool pool(threads);
-  executable.run(map_each(inputs, [](const Fenced& x) -> const void* { return x.data(); }),
-                 map_each(outputs, [](const Fenced& x) -> void* { return x.data(); }), sizes,
-                 &pool);
-
-  for (int i = 0; i < std::ssize(inputs); ++i) {
-    expect(contains(aliases, std::optional(i)) || inputs[i].literal() == arguments[i],
-           "no store to an argument that holds no result");
-  }
-  return map_each(outputs, &Fenced::literal);
-}
-
-/// One way to compile and run a program.
-struct Compiled {
-  Hardware hardware = runtime::host_hardware();
-  bool donate = false;
-  bool symbolic = false;
-
-  Options options_for(const ir::Graph& graph) const {
-    const int donated = donate ? static_cast<int>(graph.parameters().size()) : 0;
-    return {.hardware = hardware, .donated = axis_range(0, donated), .verify = true};
-  }
-
-  Literals operator()(const Region& graph, const Literals& arguments) const {
-    const auto [program, sizes] =
-        symbolic ? test::with_symbolic_extents(*graph) : test::SymbolicGraph{graph};
-    return execute(*compile(program, options_for(*graph)), ir::types_of(graph->results()),
-                   arguments, sizes, hardware.threads);
-  }
-};
-
-Hardware avx2() { return runtime::cap_features(runtime::host_hardware(), "avx2"); }
-
-/// A machine on which modest arrays are cut into many tiles.
-Hardware cramped(Hardware hardware = runtime::host_hardware()) {
-  hardware.l1_bytes = 2 << 10;
-  hardware.l2_bytes = 16 << 10;
-  hardware.cores = 8;
-  hardware.threads = 3;
-  return hardware;
-}
 
 TEST(RandomPrograms, Small) { check_random_programs(120, small_arrays, Compiled{}); }
 
