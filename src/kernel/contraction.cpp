@@ -62,8 +62,9 @@ class Generator {
 
     const Expr lhs = before_widening(contraction.lhs);
     const Expr rhs = before_widening(contraction.rhs);
-    format_ = engine.format(lhs.dtype() == rhs.dtype() ? lhs.dtype() : sum_.dtype(), sum_.dtype(),
-                            rows.extent.estimate(), columns.extent.estimate());
+    format_ =
+        engine.format(lhs.dtype() == rhs.dtype() ? lhs.dtype() : sum_.dtype(), sum_.dtype(),
+                      rows.extent.estimate(), columns.extent.estimate(), depth.extent.estimate());
     const bool narrow = format_.operand != sum_.dtype();
     left_ = {flat(narrow ? lhs : contraction.lhs), rows, depth};
     right_ = {flat(narrow ? rhs : contraction.rhs), columns, depth};
@@ -124,7 +125,7 @@ class Generator {
 
   bool right_stays() const {
     const std::optional<Tile> tile = in_place(right_, format_);
-    if (!tile || tile->row_stride != 1) return false;
+    if (!tile || tile->row_stride != 1 || takes_whole_blocks()) return false;
     return rows() <= few_rows || tile->column_stride.estimate() <= int64_t{2} * format_.columns;
   }
 
@@ -351,11 +352,11 @@ double product_cycles(const Contraction& contraction, const MatrixEngine& engine
   const Expr lhs = before_widening(contraction.lhs);
   const double rows = estimated_volume(contraction.rows);
   const double columns = estimated_volume(contraction.columns);
+  const double depth = estimated_volume(contraction.depth);
   const ProductFormat format =
       engine.format(lhs.dtype(), contraction.sum.dtype(), static_cast<int64_t>(rows),
-                    static_cast<int64_t>(columns));
-  return estimated_volume(contraction.batch) * rows * columns *
-         estimated_volume(contraction.depth) / engine.rate(format);
+                    static_cast<int64_t>(columns), static_cast<int64_t>(depth));
+  return estimated_volume(contraction.batch) * rows * columns * depth / engine.rate(format);
 }
 
 void contract(Block& block, Contraction contraction, const MatrixEngine& engine,

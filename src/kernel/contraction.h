@@ -26,7 +26,9 @@ bool is_worth_tiling(const Contraction& contraction);
 /// What a target says about its products.
 struct MatrixEngine {
   /// The best form for operands of one type and sums of another, at about this size.
-  std::function<ProductFormat(DType operand, DType sum, int64_t rows, int64_t columns)> format;
+  std::function<ProductFormat(DType operand, DType sum, int64_t rows, int64_t columns,
+                              int64_t depth)>
+      format;
   /// Multiply-adds per cycle in that form.
   std::function<double(const ProductFormat&)> rate;
   /// The near memory that a task's tiles should fit in.

@@ -36,6 +36,19 @@ inline constexpr std::string_view prefetch = "prefetch";
 /// (to, from; to's row stride, from's row stride, n) transposes n by n elements, a power of two.
 inline constexpr std::string_view transpose_square = "transpose_square";
 
+// AMX. A tile is named by the number of its register, which is a constant.
+/// Sets up this thread's registers, and gives them back.
+inline constexpr std::string_view tile_configure = "tile_configure";
+inline constexpr std::string_view tile_release = "tile_release";
+/// (tile)
+inline constexpr std::string_view tile_zero = "tile_zero";
+/// (address; tile, row stride). Streaming is a load of what the first cache need not keep.
+inline constexpr std::string_view tile_load = "tile_load";
+inline constexpr std::string_view tile_stream = "tile_stream";
+inline constexpr std::string_view tile_store = "tile_store";
+/// (sums, left, right)
+inline constexpr std::string_view tile_dot = "tile_dot";
+
 }  // namespace builtin
 
 }  // namespace gx::cpu

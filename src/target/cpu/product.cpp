@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "target/cpu/amx.h"
+
 namespace gx::cpu {
 namespace {
 
@@ -16,9 +18,12 @@ constexpr int multipliers_per_core = 2;
 int lanes_of(DType sum, const Hardware& hardware) { return hardware.vector_bytes / itemsize(sum); }
 
 ProductFormat choose_format(const Hardware& hardware, DType operand, DType sum, int64_t rows,
-                            int64_t columns) {
+                            int64_t columns, int64_t depth) {
   const bool pairs =
       operand == bfloat16 && sum == float32 && hardware.bfloat16_unit != MatrixUnit::none;
+  if (pairs && hardware.bfloat16_unit == MatrixUnit::amx) {
+    if (const auto tiles = amx::format_for(rows, columns, depth)) return *tiles;
+  }
   const int lanes = lanes_of(sum, hardware);
   // A quarter of the registers is left for the operands.
   const int sums = hardware.vector_registers * 3 / 4;
@@ -163,11 +168,12 @@ void multiply_rows(Block& block, const Product& product, Shape shape, Index firs
 MatrixEngine matrix_engine(const Hardware& hardware) {
   return {
       .format =
-          [hardware](DType operand, DType sum, int64_t rows, int64_t columns) {
-            return choose_format(hardware, operand, sum, rows, columns);
+          [hardware](DType operand, DType sum, int64_t rows, int64_t columns, int64_t depth) {
+            return choose_format(hardware, operand, sum, rows, columns, depth);
           },
       .rate =
           [hardware](const ProductFormat& format) {
+            if (amx::is_format(format)) return amx::rate;
             return static_cast<double>(multipliers_per_core * lanes_of(format.sum, hardware) *
                                        format.group);
           },
@@ -177,6 +183,7 @@ MatrixEngine matrix_engine(const Hardware& hardware) {
 
 void multiply(Block& block, const Product& product, const Hardware& hardware, Routines& routines) {
   const ProductFormat& format = product.format;
+  if (amx::is_format(format)) return amx::multiply(block, product, routines);
   const int lanes = lanes_of(format.sum, hardware);
   Shape shape{product.a.origin.dtype, format.sum, format.rows, format.columns / lanes, lanes};
   const auto left_over = static_cast<int>((product.rows % format.rows).constant().value_or(0));

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "kernel/print.h"
+#include "target/cpu/amx.h"
 #include "target/cpu/llvm/module.h"
 #include "target/cpu/outline.h"
 #include "target/cpu/product.h"
@@ -56,6 +57,7 @@ lower::Machine machine(const Hardware& hardware) {
 
 std::vector<std::string> generate(kernel::Program program, const Hardware& hardware,
                                   const Inspector& inspect) {
+  if (hardware.bfloat16_unit == MatrixUnit::amx) amx::reserve_tiles(program.body);
   std::vector<Function> functions = outline(std::move(program.body));
   Routines routines;
   std::string listing;

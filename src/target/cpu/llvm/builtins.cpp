@@ -1,6 +1,11 @@
 #include "target/cpu/llvm/builtins.h"
 
-#include "target/cpu/function.h"
+#include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/Module.h>
+
+#include <array>
+
+#include "target/cpu/amx.h"
 
 namespace gx::cpu {
 namespace {
@@ -49,17 +54,56 @@ void transpose_square(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& 
     builder.CreateAlignedStore(rows[row], targets[row], llvm::Align());
 }
 
+void tile_configure(llvm::IRBuilder<>& builder, Emitter& /*emitter*/, const Call& /*call*/) {
+  // The layout that LDTILECFG reads: a palette, then each register's bytes per row, then its rows.
+  constexpr int registers = 8, row_bytes_at = 16, rows_at = 48;
+  std::array<std::uint8_t, 64> layout = {1};
+  for (int tile = 0; tile < registers; ++tile) {
+    layout[row_bytes_at + 2 * tile] = amx::tile_side * sizeof(std::uint32_t);
+    layout[rows_at + tile] = amx::tile_side;
+  }
+  llvm::Constant* bytes = llvm::ConstantDataArray::get(builder.getContext(), layout);
+  auto* global = new llvm::GlobalVariable(*builder.GetInsertBlock()->getModule(), bytes->getType(),
+                                          true, llvm::GlobalValue::PrivateLinkage, bytes);
+  builder.CreateIntrinsic(llvm::Intrinsic::x86_ldtilecfg, {}, {global});
+}
+
+/// An instruction on tile registers alone, or on one and rows of memory.
+template <llvm::Intrinsic::ID Instruction>
+void tile_instruction(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call) {
+  const auto tile = [&](Index number) -> Value* { return builder.getInt8(*number.constant()); };
+  if (call.addresses.empty()) {
+    builder.CreateIntrinsic(Instruction, {}, map_each(call.integers, tile));
+    return;
+  }
+  const Access& rows = call.addresses[0];
+  const Index stride_bytes = call.integers[1] * itemsize(rows.dtype);
+  builder.CreateIntrinsic(
+      Instruction, {},
+      {tile(call.integers[0]), emitter.address(rows), emitter.scalar(stride_bytes.expr())});
+}
+
 }  // namespace
 
 bool emit_builtin(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call) {
-  if (call.function == builtin::prefetch) {
-    prefetch(builder, emitter, call);
-  } else if (call.function == builtin::transpose_square) {
-    transpose_square(builder, emitter, call);
-  } else {
-    return false;
+  using Emit = void (*)(llvm::IRBuilder<>&, Emitter&, const Call&);
+  static constexpr auto builtins = std::to_array<std::pair<std::string_view, Emit>>({
+      {builtin::prefetch, prefetch},
+      {builtin::transpose_square, transpose_square},
+      {builtin::tile_configure, tile_configure},
+      {builtin::tile_release, tile_instruction<llvm::Intrinsic::x86_tilerelease>},
+      {builtin::tile_zero, tile_instruction<llvm::Intrinsic::x86_tilezero>},
+      {builtin::tile_load, tile_instruction<llvm::Intrinsic::x86_tileloadd64>},
+      {builtin::tile_stream, tile_instruction<llvm::Intrinsic::x86_tileloaddt164>},
+      {builtin::tile_store, tile_instruction<llvm::Intrinsic::x86_tilestored64>},
+      {builtin::tile_dot, tile_instruction<llvm::Intrinsic::x86_tdpbf16ps>},
+  });
+  for (const auto& [name, emit] : builtins) {
+    if (name != call.function) continue;
+    emit(builder, emitter, call);
+    return true;
   }
-  return true;
+  return false;
 }
 
 }  // namespace gx::cpu
