@@ -27,6 +27,8 @@ constexpr std::int64_t window = context + 1;
 constexpr double full_run_seconds = 60;
 /// Beyond this the model learns a short text by heart, so training ends early.
 constexpr double max_epochs = 12;
+/// With fewer it has not learnt even the pairs of bytes.
+constexpr double min_steps = 120;
 
 using Bytes = std::vector<std::uint8_t>;
 
@@ -139,17 +141,17 @@ Trained train(const gx::Array& text, double seconds) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   ProgressBar bar;
+  constexpr double step_tokens = batch_size * context;
+  const double epoch_steps = static_cast<double>(text.size()) / step_tokens;
+  const double last_step = std::max(max_epochs * epoch_steps, min_steps);
   double elapsed = 0;
-  double tokens = 0;
   for (double progress = 0; progress < 1;) {
     loss += 0.2 * (advance(progress) - loss);
     elapsed = std::chrono::duration<double>(Clock::now() - start).count();
-    tokens += batch_size * context;
-    const double epochs = tokens / static_cast<double>(text.size());
-    progress = std::min(std::max(elapsed / seconds, epochs / max_epochs), 1.0);
-    bar.show(progress, loss, tokens / elapsed);
+    progress = std::min(std::max(elapsed / seconds, steps / last_step), 1.0);
+    bar.show(progress, loss, (steps - 1) * step_tokens / elapsed);
   }
-  if (elapsed < seconds) fmt::print("Stopped after {} passes over this short text.\n", max_epochs);
+  if (elapsed < seconds) fmt::print("Stopped early, before learning this short text by heart.\n");
   return {state.parameters, elapsed};
 }
 
@@ -187,8 +189,8 @@ int run(const Options& options) {
   const double loss = mean_loss(parameters, held_out);
   const double baseline =
       text::bigram_loss(corpus.training, held_out.to_vector<std::uint8_t>(), window);
-  fmt::print("Held-out loss in nats per byte: {:.3f}, against {:.3f} for a bigram model.\n\n", loss,
-             baseline);
+  fmt::print("Held-out loss: {:.3f} nats per byte, {} a bigram model's {:.3f}.\n\n", loss,
+             loss < baseline ? "below" : "not below", baseline);
   fmt::print("{}\n", text::printable(sample(parameters, corpus.held_out, 400)));
   if (loss < baseline || seconds < full_run_seconds) return 0;
   throw std::runtime_error("the transformer did not beat the bigram model");

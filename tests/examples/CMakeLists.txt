@@ -9,7 +9,9 @@ function(demo_test name pattern)
 endfunction()
 file(CONFIGURE OUTPUT empty.txt CONTENT "")
 file(CONFIGURE OUTPUT short.txt CONTENT "Too short.")
-demo_test(runs "100% +loss.*Held-out loss in nats per byte: [0-9]" --seconds 1)
+demo_test(runs "100% +loss.*Held-out loss: [0-9]" --seconds 1)
+# A short text ends the run after a fixed number of steps, however slow the machine.
+demo_test(learns "byte, below a bigram" --seconds 100000 ${PROJECT_SOURCE_DIR}/LICENSE)
 demo_test(missing "cannot read missing.txt: No such file" missing.txt)
 demo_test(empty "empty.txt is empty" empty.txt)
 demo_test(short "short.txt is too short" short.txt)
@@ -24,4 +26,5 @@ target_link_libraries(tutorial PRIVATE gradix::gradix)
 set_target_properties(tutorial PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_test(NAME tutorial COMMAND ${tutorial} -DPROGRAM=$<TARGET_FILE:tutorial> -P ${script})
 
-set_tests_properties(examples demo_runs tutorial PROPERTIES ENVIRONMENT GRADIX_CACHE_DIR=)
+set_tests_properties(examples demo_runs demo_learns tutorial PROPERTIES
+                     ENVIRONMENT GRADIX_CACHE_DIR=)
