@@ -8,17 +8,35 @@
 
 namespace gx {
 
-/// The type of an array's elements.
+/// The type of an array's elements. One of fewer than eight bits takes a byte in memory, with its
+/// value in the low bits. The narrow floats are those of ml_dtypes.
 enum class DType : std::uint8_t {
   bool_,
+  int1,
+  int2,
+  int4,
   int8,
   int16,
   int32,
   int64,
+  uint1,
+  uint2,
+  uint4,
   uint8,
   uint16,
   uint32,
   uint64,
+  float4_e2m1fn,
+  float6_e2m3fn,
+  float6_e3m2fn,
+  float8_e3m4,
+  float8_e4m3,
+  float8_e4m3fn,
+  float8_e4m3fnuz,
+  float8_e4m3b11fnuz,
+  float8_e5m2,
+  float8_e5m2fnuz,
+  float8_e8m0fnu,
   float16,
   bfloat16,
   float32,

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/float_format.h"
 #include "ir/axes.h"
 #include "ir/checks.h"
 #include "ir/scalar.h"
@@ -29,9 +30,14 @@ Region shared_region(std::optional<BinaryKind> kind, DType dtype) {
 }
 
 Literal extreme(DType dtype, bool highest) {
-  const double infinity = std::numeric_limits<double>::infinity();
   if (dtype == bool_) return Literal::integer(dtype, highest ? 1 : 0);
-  return Literal::scalar(dtype, highest ? infinity : -infinity);  // Integers saturate.
+  double limit = std::numeric_limits<double>::infinity();
+  if (is_narrow(dtype) && is_float(dtype)) {
+    const FloatFormat& format = float_format(dtype);
+    if (format.only_powers && !highest) return Literal::scalar(dtype, format.smallest_normal());
+    if (!format.has_infinity()) limit = format.largest();
+  }
+  return Literal::scalar(dtype, highest ? limit : -limit);  // Integers saturate.
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/float_format.h"
+
 namespace gx::ir {
 namespace {
 
@@ -10,8 +12,7 @@ template <class T>
 constexpr bool is_complex_element = requires(T element) { element.imag(); };
 
 double round_to(DType dtype, double value) {
-  if (dtype == float16) return Float16(value);
-  if (dtype == bfloat16) return BFloat16(value);
+  if (is_small_float(dtype)) return float_format(dtype).decode(float_format(dtype).encode(value));
   return dtype == float32 ? static_cast<float>(value) : value;
 }
 
@@ -29,7 +30,7 @@ std::uint64_t truncate_saturating(DType dtype, double value) {
   if (std::isnan(value)) return 0;
   const int value_bits = bit_width(dtype) - (is_signed(dtype) ? 1 : 0);
   const double limit = std::ldexp(1.0, value_bits);
-  if (value >= limit) return ~std::uint64_t{0} >> (64 - value_bits);
+  if (value >= limit) return highest_integer(dtype);
   if (value >= 0) return static_cast<std::uint64_t>(value);
   return is_signed(dtype) ? static_cast<int64_t>(std::max(value, -limit)) : 0;
 }
@@ -74,6 +75,11 @@ Scalar Scalar::to(DType dtype) const {
 
 Scalar load(const Literal& literal, int64_t at) {
   const DType dtype = literal.type().dtype;
+  if (is_narrow(dtype)) {
+    const auto code = static_cast<std::uint64_t>(literal.data()[at]);
+    return is_float(dtype) ? Scalar::round(dtype, float_format(dtype).decode(code))
+                           : Scalar::wrap(dtype, code);
+  }
   return dispatch(dtype, [&]<class T>(std::type_identity<T>) {
     const T element = reinterpret_cast<const T*>(literal.data())[at];
     if constexpr (std::is_integral_v<T>) {
@@ -87,8 +93,15 @@ Scalar load(const Literal& literal, int64_t at) {
 }
 
 void store(const Literal& literal, int64_t at, const Scalar& value) {
-  const Scalar converted = value.to(literal.type().dtype);
-  dispatch(converted.dtype(), [&]<class T>(std::type_identity<T>) {
+  const DType dtype = literal.type().dtype;
+  const Scalar converted = value.to(dtype);
+  if (is_narrow(dtype)) {
+    const std::uint64_t code =
+        is_float(dtype) ? float_format(dtype).encode(converted.real()) : converted.bits();
+    literal.data()[at] = static_cast<std::byte>(code & width_mask(dtype));
+    return;
+  }
+  dispatch(dtype, [&]<class T>(std::type_identity<T>) {
     T& element = reinterpret_cast<T*>(literal.data())[at];
     if constexpr (std::is_integral_v<T>) {
       element = static_cast<T>(converted.bits());

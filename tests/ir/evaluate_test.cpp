@@ -253,10 +253,10 @@ TEST(Evaluate, ControlFlow) {
 TEST(Evaluate, IdentitiesChangeNothing) {
   using enum BinaryKind;
   std::mt19937_64 engine(0);
-  for (int code = 0; code <= static_cast<int>(complex128); ++code) {
-    const auto dtype = static_cast<DType>(code);
+  for (const DType dtype : all_dtypes()) {
     for (const BinaryKind kind : {add, multiply, maximum, minimum, and_, or_, xor_}) {
       if (is_inexact(dtype) && kind >= and_) continue;
+      if (dtype == float8_e8m0fnu && kind == add) continue;  // It has no zero.
       const Literal x = test::random_literal({dtype}, engine, {-100, 100});
       expect_all({{Binary{kind}, {identity_of(kind, dtype), x}, {x}}});
     }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <ostream>
 
+#include "base/float_format.h"
 #include "ir/print.h"
 #include "ir/reference.h"
 
@@ -14,25 +15,16 @@ using ir::Scalar;
 
 double uniform(std::mt19937_64& engine) { return static_cast<double>(engine() >> 11) * 0x1p-53; }
 
-struct FloatRange {
-  double epsilon;
-  double smallest_normal;
-  double largest;
-};
-
-FloatRange range_of(DType dtype) {
-  if (dtype == float16) return {0x1p-10, 0x1p-14, 0x1.ffcp15};
-  if (dtype == bfloat16) return {0x1p-7, 0x1p-126, 0x1.fep127};
-  if (real_type(dtype) == float32) return {0x1p-23, 0x1p-126, 0x1.fffffep127};
-  return {0x1p-52, 0x1p-1022, 0x1.fffffffffffffp1023};
+const FloatFormat& format_of(DType dtype) {
+  return float_format(is_inexact(dtype) ? real_type(dtype) : float64);
 }
 
 double random_number(DType dtype, std::mt19937_64& engine, const Distribution& distribution) {
   const auto [low, high, special] = distribution;
   if (uniform(engine) < special) {
-    const FloatRange range = range_of(dtype);
+    const FloatFormat& format = format_of(dtype);
     // Converted to an integer type, the large ones saturate to its ends.
-    const double magnitudes[] = {0, 1, INFINITY, NAN, range.smallest_normal, range.largest};
+    const double magnitudes[] = {0, 1, INFINITY, NAN, format.smallest_normal(), format.largest()};
     const double magnitude = magnitudes[engine() % std::size(magnitudes)];
     return engine() % 2 == 0 ? magnitude : -magnitude;
   }
@@ -92,7 +84,7 @@ Literal random_literal(const Type& type, std::mt19937_64& engine,
 }
 
 Tolerance ulps(DType dtype, double count) {
-  const double allowed = count * range_of(dtype).epsilon;
+  const double allowed = count * format_of(dtype).epsilon();
   return {allowed, allowed};
 }
 
