@@ -32,6 +32,8 @@ target_include_directories(gradix_base PUBLIC include)
 target_link_libraries(gradix_base PUBLIC fmt::fmt Threads::Threads)
 target_include_directories(gradix_target SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(gradix_target PRIVATE LLVM)
+# The disk cache tells builds apart by this digest.
+target_link_options(gradix_driver INTERFACE LINKER:--build-id=sha1)
 
 include(cmake/Library.cmake)
 add_subdirectory(examples)

@@ -59,7 +59,12 @@ std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
   image.constants = map_each(lowered.constants, &ir::Literal::memory);
   image.arena_bytes = lowered.program.arena_bytes;
   image.scratch_bytes_per_worker = lowered.program.scratch_bytes;
-  image.objects = cpu::generate(std::move(lowered.program), options.hardware, options.inspect);
+  const auto generate = [&] {
+    return cpu::generate(std::move(lowered.program), options.hardware, options.inspect);
+  };
+  image.objects = options.cache == nullptr || options.inspect
+                      ? generate()
+                      : options.cache->get(code_key(lowered.program, options.hardware), generate);
   return std::make_shared<const runtime::Executable>(std::move(image));
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/hardware.h"
+#include "driver/cache.h"
 #include "ir/graph.h"
 #include "runtime/executable.h"
 #include "runtime/host.h"
@@ -21,6 +22,8 @@ struct Options {
   bool verify = false;
   /// Receives the program's text at each stage: "graph", "fused", "kernel", "vector" and "llvm".
   std::function<void(std::string_view stage, const std::string& text)> inspect;
+  /// Where machine code is kept, if anywhere. Inspection does not use it.
+  DiskCache* cache = DiskCache::of_process();
 };
 
 /// Compiles a graph, whose extents may be run-time sizes. Many threads may call it at once.

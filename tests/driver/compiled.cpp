@@ -75,7 +75,8 @@ Literals execute(const runtime::Executable& executable, const Types& result_type
 
 driver::Options Compiled::options_for(const ir::Graph& graph) const {
   const int donated = donate ? static_cast<int>(graph.parameters().size()) : 0;
-  return {.hardware = hardware, .donated = axis_range(0, donated), .verify = true};
+  return {
+      .hardware = hardware, .donated = axis_range(0, donated), .verify = true, .cache = nullptr};
 }
 
 Literals Compiled::operator()(const ir::Region& graph, const Literals& arguments) const {
