@@ -5,6 +5,8 @@
 #include <cstring>
 #include <variant>
 
+#include "ir/scalar.h"
+
 namespace gx::stablehlo {
 namespace {
 
@@ -13,21 +15,10 @@ constexpr std::string_view subject = "StableHLO";
 /// A list of integers describes axes or devices; a longer one can only be a mistake.
 constexpr int64_t max_integers = 1 << 20;
 
-template <class Number>
-Number number_at(const ir::Literal& literal, int64_t index) {
-  return dispatch(literal.type().dtype, [&]<class T>(std::type_identity<T>) -> Number {
-    if constexpr (requires(T value) { static_cast<Number>(value); }) {
-      return static_cast<Number>(reinterpret_cast<const T*>(literal.data())[index]);
-    } else {
-      fail(subject, "expected a real number in an attribute, not {}", literal.type().dtype);
-    }
-  });
-}
-
 int64_t integer_at(const ir::Literal& literal, int64_t index) {
   const DType dtype = literal.type().dtype;
   require(!is_inexact(dtype), subject, "expected an integer in an attribute, not {}", dtype);
-  return number_at<int64_t>(literal, index);
+  return static_cast<int64_t>(ir::load(literal, index).bits());
 }
 
 }  // namespace
@@ -99,7 +90,7 @@ bool Attribute::is_number() const {
 
 bool Attribute::boolean() const { return integer() != 0; }
 int64_t Attribute::integer() const { return integer_at(scalar(), 0); }
-double Attribute::real() const { return number_at<double>(scalar(), 0); }
+double Attribute::real() const { return ir::load(scalar()).to(float64).real(); }
 const ir::Literal& Attribute::scalar() const { return get<ir::Literal>("a number"); }
 const std::string& Attribute::string() const { return get<std::string>("a string"); }
 const Elements& Attribute::elements() const { return get<Elements>("a tensor"); }

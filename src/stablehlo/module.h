@@ -49,9 +49,9 @@ struct Elements {
 class Attributes;
 
 /// An immutable value; copies share it. Strings, symbols (without their `@`), enumerators (such as
-/// "GE"), and types (in StableHLO's spelling, such as "tf32") are all strings. The empty attribute
-/// stands for a flag that is present, and for the attributes of dialects that mean nothing here.
-/// An accessor throws if the attribute is of another kind.
+/// "GE"), and types (in StableHLO's spelling, such as "tf32") are all strings. A flag that is
+/// present is true. The attributes of dialects that mean nothing here are empty, and an op drops
+/// them. An accessor throws if the attribute is of another kind.
 class Attribute {
  public:
   using List = std::vector<Attribute>;

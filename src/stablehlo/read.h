@@ -4,10 +4,16 @@
 
 #include "stablehlo/module.h"
 
+// The module that a reader gives keeps no pointer into its source. Input that is malformed,
+// truncated or beyond the limits of limits.h throws an Error that names the cause.
 namespace gx::stablehlo {
 
-/// Reads portable bytecode or text, whichever `source` holds. The module keeps no pointer into it.
-/// Input that is malformed, truncated or beyond the limits throws an Error that names the cause.
+inline constexpr std::string_view bytecode_magic = "ML\xEFR";
+
+/// Reads a portable artifact: MLIR bytecode of the VHLO dialect, at any version up to 1.20.
+Module read_bytecode(std::string_view bytes);
+
+/// Reads portable bytecode or text, whichever `source` holds.
 Module read(std::string_view source, std::string_view file_name = "<program>");
 
 }  // namespace gx::stablehlo
