@@ -23,7 +23,8 @@ struct Closure {
 /// An op of the module, with its operands already in the graph. Tuples are flattened. Nothing about
 /// it has been checked, so every accessor throws an Error if the op lacks what is asked for.
 struct SourceOp {
-  /// The op's name, or for a custom call its target, or for a composite the name that it stands for.
+  /// The op's name, or for a custom call its target, or for a composite the name that it stands
+  /// for.
   std::string_view name;
   /// For a composite, its `composite_attributes`.
   const Attributes& attributes;
@@ -36,6 +37,7 @@ struct SourceOp {
   ir::Value operand(int index) const;
   /// The integers of an operand that depends on no input, such as a shape.
   std::vector<int64_t> constant_operand(int index) const;
+  Extents constant_shape(int index) const;
   /// The declared type of a result, which must be static.
   Type result_type(int index = 0) const;
   DType result_dtype(int index = 0) const;
@@ -48,19 +50,22 @@ struct SourceOp {
 
   /// A region, applied to arguments of these types.
   Closure region(int index, std::span<const Type> arguments) const;
-  /// A function of the module, likewise.
-  ir::Region function(std::string_view symbol, std::span<const Type> arguments) const;
+  /// The element types that a region takes.
+  std::vector<DType> region_dtypes(int index) const;
+  /// A region that works on single elements, such as a comparator, in its simplest form.
+  ir::Region scalar_region(int index) const;
 };
 
 /// Emits what the op computes and returns its results, which are then checked against the declared
-/// types. An Error gets the op's name and source line added.
+/// types. An Error gets the op's name and source line added. For a composite it may return no
+/// values, to have the decomposition used.
 using Translate = std::function<ir::Values(const SourceOp&)>;
 
 inline constexpr int variadic = -1;
 
 struct Translation {
-  /// An op such as "stablehlo.add", or a custom call's target such as "ApproxTopK". One for an op of
-  /// another dialect, such as "chlo.erf", also replaces the composites of that name.
+  /// An op such as "stablehlo.add", or a custom call's target such as "ApproxTopK". One for an op
+  /// of another dialect, such as "chlo.erf", also replaces the composites of that name.
   std::string name;
   /// How many operands it takes, or `variadic`.
   int operands;
@@ -72,8 +77,12 @@ using Translations = std::vector<Translation>;
 /// Null if there is none of this name.
 const Translation* find_translation(std::string_view name);
 
+/// Throws an Error that says what to use in place of an unknown custom call.
+[[noreturn]] void refuse_custom_call(std::string_view target);
+
 Translations contraction_translations();
 Translations control_translations();
+Translations custom_call_translations();
 Translations device_translations();
 Translations elementwise_translations();
 Translations indexing_translations();
@@ -82,6 +91,5 @@ Translations normalization_translations();
 Translations random_translations();
 Translations reduction_translations();
 Translations sort_translations();
-Translations window_translations();
 
 }  // namespace gx::stablehlo

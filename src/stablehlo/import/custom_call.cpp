@@ -1,0 +1,80 @@
+// The custom calls that belong to no family of ops, and the refusal of unknown ones.
+
+#include "ir/build.h"
+#include "ir/checks.h"
+#include "stablehlo/import/shared.h"
+
+namespace gx::stablehlo {
+namespace {
+
+using namespace ir;
+
+struct Advice {
+  std::string_view target_prefix;
+  std::string_view text;
+};
+
+constexpr std::string_view pallas =
+    "it is a Pallas kernel; write it in jax.numpy, which Gradix fuses, or pass interpret=True to "
+    "pallas_call";
+constexpr std::string_view attention =
+    "it is a cuDNN kernel; use jax.nn.dot_product_attention with implementation='xla'";
+constexpr std::string_view other_platform =
+    "the program was lowered for another platform; lower or export it for 'gradix'";
+
+constexpr Advice advice[] = {
+    {"tpu_custom_call", pallas},
+    {"mosaic_gpu", pallas},
+    {"__gpu$xla.gpu.triton", pallas},
+    {"triton_kernel_call", pallas},
+    {"te_",
+     "it is a Transformer Engine kernel; use jax.nn.dot_product_attention, jax.numpy for "
+     "norms and activations, and lax.dot_general on FP8 operands, all of which Gradix fuses"},
+    {"__cudnn$", attention},
+    {"cu_", other_platform},
+    {"cusolver", other_platform},
+    {"cusparse", other_platform},
+    {"hipsolver", other_platform},
+    {"xla_python_", other_platform},
+    {"xla_ffi_python_", other_platform},
+};
+
+/// Operands: whether it holds, then the numbers that the message refers to as {0}, {1} and so on.
+Values shape_assertion(const SourceOp& op) {
+  SourceOp numbers = op;
+  numbers.operands = {convert(op.operand(0), int32)};
+  if (numbers.constant_operand(0) == std::vector<int64_t>{1}) return {};
+  std::string message = op.attributes.string_or("error_message", "an assertion on shapes fails");
+  for (int i = 1; i < std::ssize(op.operands); ++i) {
+    const std::string mark = fmt::format("{{{}}}", i - 1);
+    const std::string number = fmt::format("{}", fmt::join(op.constant_operand(i), ", "));
+    for (size_t at = 0; (at = message.find(mark, at)) != std::string::npos;) {
+      message.replace(at, mark.size(), number);
+    }
+  }
+  fail(op.name, "{}", message);
+}
+
+/// Zeros, so that a program that reads them still gives the same bits on every run.
+Value allocate_buffer(const SourceOp& op) { return zeros(op.result_type()); }
+
+}  // namespace
+
+void refuse_custom_call(std::string_view target) {
+  const auto* known = std::ranges::find_if(
+      advice, [&](const Advice& entry) { return target.starts_with(entry.target_prefix); });
+  fail("custom_call", "Gradix cannot run '{}': {}", target,
+       known != std::end(advice)
+           ? known->text
+           : "no such target is registered; register it with jax.ffi.register_ffi_target for the "
+             "platform 'gradix', or call it through jax.pure_callback");
+}
+
+Translations custom_call_translations() {
+  return {
+      {"shape_assertion", variadic, shape_assertion},
+      {"AllocateBuffer", 0, single(allocate_buffer)},
+  };
+}
+
+}  // namespace gx::stablehlo

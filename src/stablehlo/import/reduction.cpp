@@ -1,0 +1,153 @@
+// Reductions over axes and over sliding windows.
+
+#include "ir/axes.h"
+#include "ir/build.h"
+#include "ir/checks.h"
+#include "stablehlo/import/shared.h"
+
+namespace gx::stablehlo {
+namespace {
+
+using namespace ir;
+using Integers = std::vector<int64_t>;
+
+/// Arrays of one shape and an initial value for each, in the combiner's element types.
+struct Reduced {
+  Reduced(const SourceOp& op, std::span<const Value> operands) : combiner(combiner_of(op)) {
+    require(!operands.empty() && operands.size() % 2 == 0, op.name,
+            "takes arrays and as many initial values, not {}", listed(types_of(operands)));
+    arrays = promoted(op, operands.first(operands.size() / 2), *combiner);
+    initial = promoted(op, operands.last(operands.size() / 2), *combiner);
+  }
+
+  ir::Region combiner;
+  Values arrays;
+  Values initial;
+};
+
+Values reduce_op(const SourceOp& op) {
+  const Reduced reduced(op, op.operands);
+  return reduce_from(reduced.arrays, reduced.initial, op.axes("dimensions"), reduced.combiner);
+}
+
+/// How a window slides along every axis of an array.
+class Sliding {
+ public:
+  Sliding(const SourceOp& op, const Integers& sizes, const Integers& strides,
+          const Integers& base_dilations, const Integers& dilations, const Integers& edges) {
+    const int rank = op.operand(0).rank();
+    for (const Integers* list : {&sizes, &strides, &base_dilations, &dilations}) {
+      require(std::ssize(*list) == rank && std::ranges::all_of(*list, [](auto n) { return n > 0; }),
+              op.name, "a window over {} needs one positive number per axis, not {}",
+              op.operand(0).type(), listed(*list));
+    }
+    pad_.axes = paddings_of(op, edges, rank);
+    for (int axis = 0; axis < rank; ++axis) {
+      pad_.axes[axis].interior = base_dilations[axis] - 1;
+      if (sizes[axis] == 1 && strides[axis] == 1) continue;
+      const int at = axis + static_cast<int>(windows_.size());
+      windows_.push_back({at, sizes[axis], strides[axis], dilations[axis]});
+    }
+  }
+
+  static Sliding of(const SourceOp& op) {
+    const auto per_axis = [&](std::string_view attribute) {
+      return op.integers(attribute, op.operand(0).rank(), 1);
+    };
+    return {op,
+            op.attributes.integers_or_empty("window_dimensions"),
+            per_axis("window_strides"),
+            per_axis("base_dilations"),
+            per_axis("window_dilations"),
+            op.attributes.integers_or_empty("padding")};
+  }
+
+  /// The windows over `x`, padded with `fill`.
+  Value over(Value x, Value fill) const {
+    x = emit(pad_, x, fill);
+    for (const Windows& windows : windows_) x = emit(windows, x);
+    return x;
+  }
+
+  /// The axes of `over` that run within a window.
+  Axes offsets() const {
+    return map_each(windows_, [](const Windows& windows) { return windows.axis + 1; });
+  }
+
+ private:
+  Pad pad_;
+  std::vector<Windows> windows_;
+};
+
+Values reduce_windows(const Reduced& reduced, const Sliding& sliding) {
+  Values windows;
+  for (const Value x : reduced.arrays) {
+    windows.push_back(sliding.over(x, reduced.initial[windows.size()]));
+  }
+  return reduce_from(windows, reduced.initial, sliding.offsets(), reduced.combiner);
+}
+
+Values reduce_window(const SourceOp& op) {
+  return reduce_windows(Reduced(op, op.operands), Sliding::of(op));
+}
+
+/// Its last five operands hold what reduce_window has as attributes.
+Values dynamic_reduce_window(const SourceOp& op) {
+  const int first = static_cast<int>(op.operands.size()) - 5;
+  const Sliding sliding(op, op.constant_operand(first), op.constant_operand(first + 1),
+                        op.constant_operand(first + 2), op.constant_operand(first + 3),
+                        op.constant_operand(first + 4));
+  return reduce_windows(Reduced(op, std::span(op.operands).first(first)), sliding);
+}
+
+/// Of two (element, position) pairs, the earlier if `prefers` it to the later. Padding is at -1.
+ir::Region chooser(const ir::Region& prefers, DType element, DType position) {
+  return build(Types{{element}, {position}, {element}, {position}}, [&](const Values& x) {
+    const Value in_order = compare(Comparison::lt, x[1], x[3]);
+    const Value earlier = select(in_order, x[0], x[2]);
+    const Value later = select(in_order, x[2], x[0]);
+    const Value by_value =
+        compare(Comparison::eq, emit_inline(*prefers, {earlier, later})[0], in_order);
+    const Value has_padding =
+        compare(Comparison::lt, binary(BinaryKind::minimum, x[1], x[3]), scalar(position, 0));
+    const Value keeps_first = select(has_padding, unary(UnaryKind::not_, in_order), by_value);
+    return Values{select(keeps_first, x[0], x[2]), select(keeps_first, x[1], x[3])};
+  });
+}
+
+Value select_and_scatter(const SourceOp& op) {
+  const Value x = op.operands[0];
+  const ir::Region prefers = op.scalar_region(0);
+  require_signature(op.name, "selector", prefers, Types(2, {x.dtype()}), Types{{bool_}});
+  const ir::Region combiner = combiner_of(op, 1);
+  const Value source = promoted(op, {&op.operands[1], 1}, *combiner)[0];
+  const Value initial = promoted(op, {&op.operands[2], 1}, *combiner)[0];
+
+  const Extent count = x.type().size();
+  const DType position = index_type(count);
+  const Value positions = reshape(emit(Iota{{position, {count}}}), x.shape());
+  const Values padding = {scalar(x.dtype(), 0), scalar(position, -1)};
+  const Sliding sliding = Sliding::of(op);
+  const Values windows = {sliding.over(x, padding[0]), sliding.over(positions, padding[1])};
+  const Value chosen =
+      reduce_from(windows, padding, sliding.offsets(), chooser(prefers, x.dtype(), position))[1];
+
+  // A window that holds only padding chooses -1, which the scatter drops.
+  const Scatter scatter{{.collapsed_axes = {0}, .indexed_axes = {0}}, combiner};
+  const Value flat =
+      emit(scatter, broadcast(initial, {count}, {}), insert_axis(chosen, chosen.rank(), 1), source);
+  return reshape(flat, x.shape());
+}
+
+}  // namespace
+
+Translations reduction_translations() {
+  return {
+      {"stablehlo.reduce", variadic, reduce_op},
+      {"stablehlo.reduce_window", variadic, reduce_window},
+      {"stablehlo.dynamic_reduce_window", variadic, dynamic_reduce_window},
+      {"stablehlo.select_and_scatter", 3, single(select_and_scatter)},
+  };
+}
+
+}  // namespace gx::stablehlo
