@@ -139,7 +139,7 @@ Objects DiskCache::get(const std::string& key, const std::function<Objects()>& m
 void DiskCache::store(const fs::path& file, const std::string& bytes) {
   const int64_t charge = charge_for(std::ssize(bytes));
   if (charge > allowance()) return;
-  if ((room_ -= charge) < 0) {
+  if (room_.fetch_sub(charge) < charge) {
     room_ = allowance() - charge;
     trim();
   }
