@@ -57,6 +57,7 @@ std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
   show("kernel", [&] { return list(lowered.program.body).text; });
 
   image.constants = map_each(lowered.constants, &ir::Literal::memory);
+  image.calls = std::move(lowered.calls);
   image.arena_bytes = lowered.program.arena_bytes;
   image.scratch_bytes_per_worker = lowered.program.scratch_bytes;
   const auto generate = [&] {

@@ -52,6 +52,15 @@ string integer(std::string_view key, Extent value) {
 
 string flag(std::string_view key, bool value) { return fmt::format("{} = {}", key, value); }
 
+string string_text(std::string_view bytes) {
+  string text;
+  for (const char byte : bytes) {
+    const bool is_plain = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+    text += is_plain ? string(1, byte) : fmt::format("\\{:02X}", static_cast<std::uint8_t>(byte));
+  }
+  return '"' + text + '"';
+}
+
 string all(const std::vector<string>& attributes) {
   return fmt::to_string(fmt::join(attributes, ", "));
 }
@@ -157,6 +166,18 @@ struct Speller {
                 integer("length", op.length), flag("reverse", op.reverse)});
   }
   string operator()(const Call& op) const { return op.rule ? flag("has_rule", true) : ""; }
+  string operator()(const External& op) const {
+    std::vector<string> config;
+    for (const auto& [key, value] : op.call.attributes) {
+      const auto* number = std::get_if<int64_t>(&value);
+      config.push_back(number != nullptr
+                           ? integer(key, *number)
+                           : fmt::format("{} = {}", key, string_text(std::get<string>(value))));
+    }
+    return fmt::format("api_version = 4 : i32, backend_config = {{{}}}, call_target_name = {}, {}",
+                       all(config), string_text(op.call.target),
+                       flag("has_side_effect", op.has_effects));
+  }
   /// The other ops' attributes show in their names and types.
   string operator()(const auto& /*op*/) const { return ""; }
 };

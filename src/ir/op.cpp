@@ -46,6 +46,10 @@ void for_each_extent(T& op, const ExtentVisitor& f) {
         for (ConvolutionAxis& axis : convolution.axes) edges(axis.padding);
       },
       [&](Scan& scan) { f(scan.length); },
+      [&](External& external) {
+        for (Type& type : external.types) std::ranges::for_each(type.shape, f);
+        external.call.map_extents([&](Extent extent) { return f(extent), extent; });
+      },
       [](auto&) {},
   }(op);
 }

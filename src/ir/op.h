@@ -10,6 +10,7 @@
 #include "ir/ops/contraction.h"
 #include "ir/ops/control.h"
 #include "ir/ops/elementwise.h"
+#include "ir/ops/external.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reduction.h"
@@ -39,7 +40,7 @@ using AllOps =
     OpList<Parameter, Constant, Iota, Unary, Binary, Compare, Select, Convert, Bitcast, Threefry,
            Broadcast, Reshape, Transpose, Reverse, Slice, Pad, Concatenate, Windows, DynamicSlice,
            DynamicUpdateSlice, Gather, Scatter, Reduce, Cumulative, Sort, Dot, Convolution, While,
-           Scan, Case, Call, StopGradient, Barrier>;
+           Scan, Case, Call, StopGradient, Barrier, External>;
 
 /// Any one of the op structs, as an immutable value, with its rules behind one interface.
 /// Rules build their results with `emit`, so they can be transformed again.

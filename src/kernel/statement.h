@@ -122,6 +122,16 @@ struct Call {
   Indices integers;
 };
 
+/// Functions of the host, which a Call reaches from outside any Grid. Either may stop the program.
+namespace service {
+
+/// (operands..., results...; number) makes one of the program's external calls.
+inline constexpr std::string_view call = "call_target";
+/// () stops the program if it has been cancelled.
+inline constexpr std::string_view poll = "poll";
+
+}  // namespace service
+
 struct Statement : std::variant<Sweep, Product, Block, Loop, Grid, While, Switch, Call> {
   using variant::variant;
 

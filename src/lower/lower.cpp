@@ -62,7 +62,10 @@ class Lowering {
     return buffer;
   }
 
-  Lowered run(const ir::Graph& graph, const Buffers& parameters, const Buffers& destinations) && {
+  Lowered run(const ir::Graph& graph, const Buffers& parameters, Buffers destinations) && {
+    for (const ir::Value unkept : std::span(graph.results()).subspan(destinations.size())) {
+      destinations.push_back(lowered_.program.body.allocate(unkept.dtype(), unkept.type().size()));
+    }
     region(lowered_.program.body, graph, parameters, destinations);
     lowered_.program.sizes_argument = parameters_ + static_cast<int>(lowered_.constants.size());
     plan_memory(lowered_.program);
@@ -168,9 +171,27 @@ class Lowering {
       loop(block, stage, scan->invariants, scan->carries);
     } else if (const auto* repeat = op.as<ir::While>()) {
       loop(block, stage, repeat->invariants, static_cast<int>(stage.outputs.size()));
+    } else if (const auto* external = op.as<ir::External>()) {
+      call(block, stage, external->call);
     }
     --depth_;
   }
+
+  void call(Block& block, const Stage& stage, const runtime::ExternalCall& call) {
+    kernel::Call statement{.function = std::string(kernel::service::call),
+                           .integers = {std::ssize(lowered_.calls)}};
+    const auto pass = [&](const Buffers& buffers, size_t count) {
+      for (const Buffer* buffer : std::span(buffers).first(count)) {
+        statement.addresses.push_back(resolve(Access{buffer, uint8}));
+      }
+    };
+    pass(stage.inputs, call.operands.size());
+    pass(stage.outputs, call.results.size());
+    block.add(std::move(statement));
+    lowered_.calls.push_back(call);
+  }
+
+  static void poll(Block& body) { body.add(kernel::Call{std::string(kernel::service::poll)}); }
 
   void loop(Block& block, Stage stage, int invariants, int states) {
     Block scope;
@@ -194,6 +215,7 @@ class Lowering {
       kernel::While statement{.condition = kernel::load({flag, bool_})};
       region(statement.head, *op.condition, stage.inputs, {flag});
       region(statement.body, *op.body, stage.inputs, stage.outputs);
+      poll(statement.body);
       scope.add(std::move(statement));
     }
     loops_.pop_back();
@@ -213,6 +235,7 @@ class Lowering {
     take_step(stage.inputs, scan.body->parameters(), scan.invariants + scan.carries);
     take_step(stage.outputs, scan.body->results(), scan.carries);
     region(body, *scan.body, stage.inputs, stage.outputs);
+    if (scan.length != 1) poll(body);
   }
 
   void report(const std::vector<Stage>& stages, const Group& group) {
@@ -248,7 +271,7 @@ Lowered lower(const ir::Graph& graph, const std::vector<std::optional<int>>& res
                                             parameter.type().bytes()));
   }
   Buffers destinations;
-  for (const ir::Value result : graph.results()) {
+  for (const ir::Value result : std::span(graph.results()).first(result_aliases.size())) {
     const auto number = static_cast<int>(destinations.size());
     const std::optional<int> alias = result_aliases[number];
     destinations.push_back(alias ? parameters[*alias]

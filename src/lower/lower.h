@@ -14,12 +14,15 @@ struct Lowered {
   kernel::Program program;
   /// The arguments that follow the graph's parameters.
   ir::Literals constants;
+  /// What `kernel::service::call` picks from.
+  std::vector<runtime::ExternalCall> calls;
   /// Which ops run together, and in what tiles.
   std::string fusion_report;
 };
 
 /// Fuses an optimized graph into a program of the kernel IR, with its memory planned. A result with
-/// an alias is written over that parameter. It needs a kernel::Context, which owns the program.
+/// an alias is written over that parameter, and results past the end of `result_aliases` are
+/// computed but not kept. It needs a kernel::Context, which owns the program.
 Lowered lower(const ir::Graph& graph, const std::vector<std::optional<int>>& result_aliases,
               const Machine& machine);
 

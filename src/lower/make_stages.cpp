@@ -300,6 +300,7 @@ class StageMaker {
   }
   Buffers make(const Node& node, const Case&) { return control(node, 0, 0); }
   Buffers make(const Node& node, const Barrier&) { return control(node, 0, 0); }
+  Buffers make(const Node& node, const External&) { return control(node, 0, 0); }
 
   const Graph& graph_;
   ValueMap<Fate> fates_;

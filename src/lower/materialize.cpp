@@ -103,7 +103,7 @@ class Materializer {
     if (const auto* scan = node.op.as<Scan>()) {
       return at < scan->invariants || at >= scan->invariants + scan->carries;
     }
-    return node.op.is<Case, Barrier>() || regroups_bytes(node);
+    return node.op.is<Case, Barrier, External>() || regroups_bytes(node);
   }
 
   double evaluations_by(const Node& node, size_t operand) const {

@@ -20,7 +20,9 @@ Buffers Stage::writes() const {
 
 std::string describe(const Stage& stage) {
   std::string text(stage.node == nullptr ? "copy" : stage.node->op.name());
-  if (stage.kind != Stage::Kind::control) {
+  if (stage.node != nullptr && stage.node->op.is<ir::External>()) {
+    text += " " + stage.node->op.as<ir::External>()->call.target;
+  } else if (stage.kind != Stage::Kind::control) {
     const auto extents = [](const std::vector<kernel::Axis>& axes) {
       const auto each = map_each(axes, [](const kernel::Axis& axis) {
         return axis.extent.constant() ? std::to_string(axis.extent.estimate()) : "?";

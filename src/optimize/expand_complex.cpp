@@ -142,10 +142,21 @@ Values expand_combining(const Node& node, const PartsList& operands) {
   return emit_all(node.op.map_regions([&](const Region&) { return expanded; }), flatten(operands));
 }
 
+/// A target sees complex numbers as they lie in memory.
+Values expand_external(External op, const PartsList& operands) {
+  const Types types = std::exchange(op.types, map_each(op.types, interleaved_type));
+  Values parts;
+  for (const Value result : emit_all(std::move(op), map_each(operands, interleave))) {
+    append(parts, is_complex(types[result.index].dtype) ? deinterleave(result) : Parts{result});
+  }
+  return parts;
+}
+
 /// The parts of all the node's results, in order.
 Values expand(const Node& node, const PartsList& operands) {
   const Op& op = node.op;
   if (Control::matches(op)) return expand_control(node, operands);
+  if (const auto* external = op.as<External>()) return expand_external(*external, operands);
   if (op.is<Reduce, Cumulative, Scatter, Sort>()) return expand_combining(node, operands);
   if (op.is<Barrier>() || !(has_complex(node.types) || has_complex(types_of(node.operands)))) {
     return emit_all(op, flatten(operands));

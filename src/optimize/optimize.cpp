@@ -6,6 +6,7 @@
 #include "optimize/inline_calls.h"
 #include "optimize/orient_products.h"
 #include "optimize/simplify.h"
+#include "optimize/thread_effects.h"
 
 namespace gx::optimize {
 namespace {
@@ -18,6 +19,7 @@ struct Pass {
 
 constexpr Pass pipeline[] = {
     {"inline-calls", inline_calls},
+    {"thread-effects", thread_effects},  // Before any pass that drops or moves an op.
     {"decompose", decompose},
     {"expand-complex", expand_complex},  // After decompose, so it meets only one contraction.
     {"simplify", simplify},

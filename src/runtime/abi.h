@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 // The interface between compiled code and whatever runs it.
@@ -12,6 +13,12 @@ using Task = void (*)(const void* closure, std::int64_t task, std::int64_t worke
 struct Services {
   /// Runs tasks 0 to count - 1 in any order and returns when all are done. Tasks do not nest.
   void (*parallel_for)(const Services* self, Task task, const void* closure, std::int64_t count);
+  /// Makes the image's call with this number, on the addresses of its operands and then of its
+  /// results. Neither this nor `stop` is for tasks; if the program ends there, they do not return.
+  void (*call)(const Services* self, std::int64_t number, void* const* addresses);
+  /// Each step of a loop reads this, and calls `stop` if it is set.
+  const std::atomic<bool>* cancelled;
+  void (*stop)(const Services* self);
 };
 
 /// `arguments` holds the inputs, then the constants, then the array of run-time sizes.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -8,6 +9,7 @@
 
 #include "base/hardware.h"
 #include "base/type.h"
+#include "runtime/external.h"
 #include "runtime/memory.h"
 
 namespace gx::runtime {
@@ -27,6 +29,16 @@ struct Image {
   /// Both are multiples of 64.
   Extent arena_bytes;
   Extent scratch_bytes_per_worker;
+  /// The code knows them by their positions. Their targets must be registered before it is loaded.
+  std::vector<ExternalCall> calls;
+};
+
+/// What one run needs of whoever started it.
+struct Caller {
+  /// Once it is set, by any thread or a signal handler, the run fails at the next step of a loop.
+  const std::atomic<bool>* cancelled = nullptr;
+  /// For the targets of external calls.
+  void* context = nullptr;
 };
 
 /// A program that is loaded and ready. Many threads may run it at once.
@@ -41,8 +53,10 @@ class Executable {
   /// No result may overlap another result or an argument, except that an aliased result must be
   /// the very memory of its parameter, which no other argument may then overlap.
   /// `sizes[i]` is the value of `Extent::symbol(i)`.
+  /// If a target fails or the run is cancelled, it throws an Error and the results mean nothing.
   void run(std::span<const void* const> arguments, std::span<void* const> results,
-           std::span<const int64_t> sizes = {}, ThreadPool* pool = nullptr) const;
+           std::span<const int64_t> sizes = {}, ThreadPool* pool = nullptr,
+           const Caller& caller = {}) const;
 
  private:
   struct Code;

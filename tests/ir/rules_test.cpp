@@ -213,6 +213,7 @@ template <class... Ops>
 void expect_examples_of(OpList<Ops...>) {
   const auto check = []<class T>(std::type_identity<T>) {
     const bool exempt = T::traits.operands == 0 || T::traits.derivative == Derivative::of_regions ||
+                        std::is_same_v<T, External> ||    // It means what its target does.
                         std::is_same_v<T, StopGradient>;  // Finite differences see through it.
     const auto uses_op = [](const Example& example) { return example.op.is<T>(); };
     EXPECT_TRUE(exempt || std::ranges::any_of(examples(), uses_op)) << T::name;

@@ -83,7 +83,7 @@ bool has_subnormal(const Literal& literal) {
 /// Whether a subnormal flushes is left to run time, so nothing that touches one is folded.
 Values fold_constants(const Node& node) {
   if (node.operands.empty() || !std::ranges::all_of(node.operands, is_small_constant)) return {};
-  if (node.op.is<Broadcast, Barrier, Call>() || Control::matches(node.op)) return {};
+  if (node.op.is<Broadcast, Barrier, Call, External>() || Control::matches(node.op)) return {};
   if (!std::ranges::all_of(node.types, is_small)) return {};
   const Literals operands = map_each(node.operands, literal_of);
   if (std::ranges::any_of(operands, has_subnormal)) return {};

@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 
 #include "kernel/analysis.h"
+#include "runtime/abi.h"
 #include "target/cpu/llvm/builtins.h"
 #include "target/cpu/llvm/emitter.h"
 
@@ -12,6 +13,7 @@ namespace {
 using namespace kernel;
 using llvm::BasicBlock;
 using llvm::Value;
+using runtime::Services;
 
 /// The words of the frame, which the entry fills and every function is given first.
 enum FrameWord : int { services_word, sizes_word, scratch_word, scratch_stride_word, frame_words };
@@ -217,6 +219,8 @@ class FunctionEmitter {
   }
 
   void call(const Call& call) {
+    if (call.function == service::call) return call_target(call);
+    if (call.function == service::poll) return poll();
     if (emit_builtin(builder_, emitter_, call)) return;
     const std::vector<Value*> arguments = arguments_of(call);
     builder_.CreateCall(
@@ -224,21 +228,57 @@ class FunctionEmitter {
         arguments);
   }
 
+  /// The words in memory. The host is asked one thing at a time, so tables of one size share space.
+  Value* table_of(llvm::ArrayRef<Value*> words) {
+    Value*& table = tables_[words.size()];
+    if (table == nullptr)
+      table = local(std::ssize(words) * int64_t{sizeof(int64_t)}, sizeof(int64_t));
+    fill(table, words);
+    return table;
+  }
+
+  Value* services() { return word(frame_, services_word, pointer()); }
+
+  Value* member(Value* services, size_t offset) {
+    return word(services, offset / sizeof(void*), pointer());
+  }
+
+  /// Calls the function at this offset in runtime::Services.
+  void ask_host(size_t offset, std::vector<Value*> arguments) {
+    arguments.insert(arguments.begin(), services());
+    auto* type =
+        llvm::FunctionType::get(builder_.getVoidTy(), map_each(arguments, &Value::getType), false);
+    builder_.CreateCall(type, member(arguments[0], offset), arguments);
+  }
+
   void grid(const Grid& grid) {
     const Call& task = *grid.body.statements[0].as<Call>();
-    const std::vector<Value*> arguments = arguments_of(task);
-    // Grids run one at a time, so those with closures of one size share the space.
-    Value*& closure = closures_[arguments.size()];
-    if (closure == nullptr)
-      closure = local(std::ssize(arguments) * int64_t{sizeof(int64_t)}, sizeof(int64_t));
-    fill(closure, arguments);
-    Value* count = emitter_.scalar(grid.axis.extent.expr());
-    Value* services = word(frame_, services_word, pointer());
-    auto* parallel_for = llvm::FunctionType::get(
-        builder_.getVoidTy(), {pointer(), pointer(), pointer(), integer()}, false);
-    builder_.CreateCall(
-        parallel_for, word(services, 0, pointer()),
-        {services, declare(task.function, Function::Role::task, 0, 0), closure, count});
+    Value* closure = table_of(arguments_of(task));
+    ask_host(offsetof(Services, parallel_for), {declare(task.function, Function::Role::task, 0, 0),
+                                                closure, emitter_.scalar(grid.axis.extent.expr())});
+  }
+
+  void call_target(const Call& call) {
+    Value* addresses = table_of(
+        map_each(call.addresses, [&](const Access& access) { return emitter_.address(access); }));
+    ask_host(offsetof(Services, call), {emitter_.scalar(call.integers[0].expr()), addresses});
+  }
+
+  /// One load and a branch that is not taken. Nothing is live across the call, which never returns.
+  void poll() {
+    if (cancelled_ == nullptr) {
+      const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
+      builder_.SetInsertPoint(locals_);
+      cancelled_ = member(services(), offsetof(Services, cancelled));
+    }
+    Value* flag = builder_.CreateLoad(builder_.getInt8Ty(), cancelled_, /*isVolatile=*/true);
+    BasicBlock* stop = new_block();
+    BasicBlock* go_on = new_block();
+    builder_.CreateCondBr(builder_.CreateIsNull(flag), go_on, stop);
+    builder_.SetInsertPoint(stop);
+    ask_host(offsetof(Services, stop), {});
+    builder_.CreateUnreachable();
+    builder_.SetInsertPoint(go_on);
   }
 
   llvm::Module& module_;
@@ -248,8 +288,9 @@ class FunctionEmitter {
   BasicBlock* locals_ = nullptr;
   Value* frame_ = nullptr;
   Value* scratch_ = nullptr;
+  Value* cancelled_ = nullptr;
   llvm::DenseMap<const Buffer*, Value*> addresses_;
-  llvm::DenseMap<size_t, Value*> closures_;
+  llvm::DenseMap<size_t, Value*> tables_;
 };
 
 }  // namespace
