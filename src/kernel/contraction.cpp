@@ -14,14 +14,28 @@ namespace {
 /// Below this many cycles, waking other workers costs more than it saves.
 constexpr double min_shared_cycles = 8000;
 /// With at most this many rows, the right side is used too few times to be worth staging.
-constexpr int64_t few_rows = 16;
+constexpr int64_t few_rows = 32;
+/// The rows of a strip, and the bytes of each that one pass takes: together they fit the first
+/// cache.
+constexpr int64_t strip_height = 48;
+constexpr int64_t pass_bytes = 2048;
 /// Rough cycles to move one cache line: straight, and turned by a transposition.
 constexpr double copy_cycles = 5;
 constexpr double turn_cycles = 10;
+/// Rough cycles to begin one run of the output.
+constexpr double row_start_cycles = 40;
 
 Expr before_widening(Expr x) {
   const bool widened = x->kind == ExprKind::cast && is_small_float(x->operands[0].dtype());
   return widened ? x->operands[0] : x;
+}
+
+ProductSize size_of(const Contraction& contraction) {
+  const DType operand = before_widening(contraction.lhs).dtype();
+  const DType sum = contraction.sum.dtype();
+  const auto size = [](const std::vector<Axis>& axes) { return volume(axes).estimate(); };
+  return {operand == before_widening(contraction.rhs).dtype() ? operand : sum, sum,
+          size(contraction.rows), size(contraction.columns), size(contraction.depth)};
 }
 
 /// `count` equal blocks that cover an extent, of which the last may be cut short.
@@ -49,8 +63,12 @@ Blocks split_evenly(Index extent, int64_t limit, int64_t multiple) {
 /// A contraction with one axis of each kind, and the way chosen to run it.
 class Generator {
  public:
-  Generator(const Contraction& contraction, const MatrixEngine& engine)
-      : engine_(engine), batch_(contraction.batch), sum_(contraction.sum) {
+  Generator(const Contraction& contraction, const RatedFormat& form, int64_t tile_bytes)
+      : batch_(contraction.batch),
+        sum_(contraction.sum),
+        format_(form.format),
+        rate_(form.rate),
+        tile_bytes_(tile_bytes) {
     const Axis rows = new_axis(volume(contraction.rows));
     const Axis columns = new_axis(volume(contraction.columns));
     const Axis depth = new_axis(volume(contraction.depth));
@@ -62,9 +80,6 @@ class Generator {
 
     const Expr lhs = before_widening(contraction.lhs);
     const Expr rhs = before_widening(contraction.rhs);
-    format_ =
-        engine.format(lhs.dtype() == rhs.dtype() ? lhs.dtype() : sum_.dtype(), sum_.dtype(),
-                      rows.extent.estimate(), columns.extent.estimate(), depth.extent.estimate());
     const bool narrow = format_.operand != sum_.dtype();
     left_ = {flat(narrow ? lhs : contraction.lhs), rows, depth};
     right_ = {flat(narrow ? rhs : contraction.rhs), columns, depth};
@@ -76,9 +91,8 @@ class Generator {
   }
 
   double multiply_cycles() const {
-    const double padded = static_cast<double>(round_up(rows(), format_.rows)) *
-                          static_cast<double>(round_up(columns(), format_.columns));
-    return estimated_volume(batch_) * padded * static_cast<double>(depth()) / engine_.rate(format_);
+    return estimated_volume(batch_) * static_cast<double>(rows()) * static_cast<double>(columns()) *
+           static_cast<double>(depth()) / rate_;
   }
 
   /// The cost with the sides this way round.
@@ -86,8 +100,10 @@ class Generator {
     const auto lines = [&](int64_t a, int64_t b) {
       return estimated_volume(batch_) * static_cast<double>(a * b) * itemsize(format_.operand) / 64;
     };
-    const double right_cycles = right_.runs_along_depth() ? turn_cycles : copy_cycles;
-    return multiply_cycles() + (left_stays() ? 0 : lines(rows(), depth()) * copy_cycles) +
+    const bool along = format_.runs_along_depth;
+    const double left_cycles = along && !left_.runs_along_depth() ? turn_cycles : copy_cycles;
+    const double right_cycles = right_.runs_along_depth() != along ? turn_cycles : copy_cycles;
+    return multiply_cycles() + (left_stays() ? 0 : lines(rows(), depth()) * left_cycles) +
            (right_stays() ? 0 : lines(depth(), columns()) * right_cycles) +
            (output_turned_ ? lines(rows(), columns()) * turn_cycles : 0);
   }
@@ -118,22 +134,45 @@ class Generator {
   bool left_stays() const {
     const std::optional<Tile> tile = in_place(left_, format_);
     if (!tile || (takes_whole_blocks() && left_.free.extent % format_.rows != 0)) return false;
+    if (format_.runs_along_depth) return tile->column_stride == 1;
     // Read across its grain, a tile brings in a cache line per step, which only one use can afford.
     return tile->column_stride == 1 || columns() <= format_.columns ||
            tile->column_stride.estimate() * word_bytes() <= 256;
   }
 
   bool right_stays() const {
+    if (staged_right_) return false;
     const std::optional<Tile> tile = in_place(right_, format_);
+    if (format_.runs_along_depth) return tile && tile->column_stride == 1;
     if (!tile || tile->row_stride != 1 || takes_whole_blocks()) return false;
     return rows() <= few_rows || tile->column_stride.estimate() <= int64_t{2} * format_.columns;
+  }
+
+  /// Whether a large right side is read where it lies, a few of its rows at a time.
+  bool is_streamed() const {
+    return !format_.runs_along_depth && right_stays() && rows() <= few_rows &&
+           columns() > format_.columns && depth() * columns() * word_bytes() > tile_bytes_ / 2;
+  }
+
+  int64_t words_per_pass() const {
+    if (is_streamed()) return rows() <= few_rows / 4 ? 16 : 32;
+    const int64_t words = pass_bytes / word_bytes();
+    // Shorter passes make room for more columns, so a side that is costly to stage is staged less
+    // often.
+    const bool is_costly = !left_stays() && !left_.runs_along_depth();
+    return is_costly && depth() > words * format_.group ? words / 2 : words;
   }
 
   /// Stages the whole right side once, if it is the same each time that this runs.
   void stage_ahead(const ContractionPlace& place) {
     const auto width = right_.free.extent.constant();
     const auto length = right_.depth.extent.constant();
-    if (!place.ahead || !width || !length || right_stays()) return;
+    if (!place.ahead || !width || !length || format_.runs_along_depth) return;
+    // A copy of a side that can stay pays only if it is wider than a panel and small enough to be
+    // near.
+    if (right_stays() && (*width <= int64_t{2} * format_.columns ||
+                          *width * *length * itemsize(format_.operand) > 4 * tile_bytes_))
+      return;
     bool closed = true;
     walk({right_.element}, [&](Expr x) {
       const bool own = Index(x) == right_.free.variable || Index(x) == right_.depth.variable;
@@ -161,20 +200,17 @@ class Generator {
 
   void choose_blocks(int workers) {
     // The depth alone sets the order of the sums, so it must not follow the number of workers.
-    const bool streamed = right_stays() && rows() <= few_rows &&
-                          depth() * columns() * word_bytes() > engine_.tile_bytes / 2;
-    const int64_t depth_words = streamed ? 16 : 2048 / word_bytes();
-    const int64_t depth_multiple = int64_t{format_.group} * format_.depth;
-    depth_blocks_ = split_evenly(left_.depth.extent, depth_words * format_.group, depth_multiple);
+    const int64_t depth_multiple = int64_t{format_.group} * std::max(format_.depth, 16);
+    depth_blocks_ =
+        split_evenly(left_.depth.extent, words_per_pass() * format_.group, depth_multiple);
 
     const int64_t panel_bytes = depth_blocks_.size / format_.group * word_bytes() * format_.columns;
     const int64_t max_columns =
-        std::clamp<int64_t>(engine_.tile_bytes / 2 / panel_bytes, 1, 64) * format_.columns;
+        std::clamp<int64_t>(tile_bytes_ / 2 / panel_bytes, 1, 64) * format_.columns;
     int64_t max_rows = left_.free.extent.constant().value_or(256);
     if (depth_blocks_.count() != 1 && !direct_output()) {
       const int64_t row_bytes = std::min(max_columns, columns()) * itemsize(format_.sum);
-      max_rows =
-          std::min(max_rows, std::max<int64_t>(engine_.tile_bytes / row_bytes, format_.rows));
+      max_rows = std::min(max_rows, std::max<int64_t>(tile_bytes_ / row_bytes, format_.rows));
     }
 
     // Finer blocks share the work better but stage each side more often.
@@ -202,14 +238,18 @@ class Generator {
     const auto count = static_cast<int64_t>(estimated_volume(batch_)) *
                        gx::ceil_div(rows(), height) * gx::ceil_div(columns(), width);
     const double line_share = itemsize(format_.operand) / 64.0;
-    const double task = static_cast<double>(height * width) / engine_.rate(format_) +
-                        static_cast<double>(height + 2 * width) * line_share * copy_cycles;
+    const double task =
+        static_cast<double>(height * width) / rate_ +
+        static_cast<double>(height + 2 * width) * line_share * copy_cycles +
+        static_cast<double>(height) * row_start_cycles / std::max<double>(depth(), 1);
     return task * static_cast<double>(gx::ceil_div(count, workers));
   }
 
   /// The output itself, if the sums can be written straight to it.
   std::optional<Tile> direct_output() const {
     if (finals_.size() != 1 || finals_[0].value != sum_) return std::nullopt;
+    // Sums that are revisited so often must not lie next to another worker's.
+    if (is_streamed() && depth() > words_per_pass() * format_.group) return std::nullopt;
     if (takes_whole_blocks() &&
         (left_.free.extent % format_.rows != 0 || right_.free.extent % format_.columns != 0)) {
       return std::nullopt;
@@ -225,9 +265,13 @@ class Generator {
 
   Tile right_tile(Block& block, const Operand& part, Index word, Index column) const {
     if (staged_right_) return part_of(*staged_right_, word, column / format_.columns);
-    if (const auto tile = right_stays() ? in_place(part, format_) : std::nullopt) {
-      return {tile->origin, tile->column_stride, format_.columns};
+    std::optional<Tile> tile = right_stays() ? in_place(part, format_) : std::nullopt;
+    if (format_.runs_along_depth) {
+      if (!tile)
+        tile = stage_along_depth(block, part, format_, {column_blocks_.size, depth_blocks_.size});
+      return {tile->origin, 1, tile->row_stride};
     }
+    if (tile) return {tile->origin, tile->column_stride, format_.columns};
     const Tile panels = allocate_right(block, format_, {column_blocks_.size, depth_blocks_.size});
     stage_right(block, part, format_, panels, depth_blocks_.size);
     return panels;
@@ -250,10 +294,9 @@ class Generator {
 
     // Rows go in strips, so that a strip's sums are consumed while they are near.
     std::optional<Tile> output = direct_output();
-    const bool in_one_go = output && left_stays();
+
     const int64_t strip_multiple = std::lcm(format_.rows, left_.runs_along_depth() ? 1 : 16);
-    const int64_t strip_rows =
-        in_one_go ? row_blocks_.size : std::min(row_blocks_.size, round_up(48, strip_multiple));
+    const int64_t strip_rows = std::min(row_blocks_.size, round_up(strip_height, strip_multiple));
     const Blocks strips{row_blocks_.extent_of(row_block), strip_rows};
     const bool one_pass = depth_blocks_.count() == 1;
     Tile sums;
@@ -262,9 +305,7 @@ class Generator {
       sums = part_of(*output, first_row, first_column);
     } else {
       const int64_t height = one_pass ? strip_rows : row_blocks_.size;
-      sums = {{block.allocate(format_.sum, height * column_blocks_.size), format_.sum},
-              column_blocks_.size,
-              1};
+      sums = allocate_tile(block, format_.sum, height, column_blocks_.size);
     }
 
     // A depth of zero still takes one pass, which writes the zeros.
@@ -281,7 +322,7 @@ class Generator {
             left_tile(body, left.free_part(row, height).depth_part(first_k, length), strip_rows);
         const Tile c = part_of(sums, one_pass && !output ? 0 : strips.origin(strip), 0);
         body.add(Product{format_, a, b, c, height, width, words_of(length, format_), 0 < pass,
-                         staged_right_ || !right_stays()});
+                         !right_stays()});
         if (output) return;
         // This loop runs once after the last pass, and not at all after the others.
         body.loop(pass - passes + 2, [&](Block& last, Index) {
@@ -302,12 +343,13 @@ class Generator {
     return sweep;
   }
 
-  const MatrixEngine& engine_;
   std::vector<Axis> batch_;
   Operand left_, right_;
   Expr sum_;
   std::vector<Store> finals_;
   ProductFormat format_;
+  double rate_;
+  int64_t tile_bytes_;
   bool output_turned_ = false;
   std::optional<Tile> staged_right_;
   Blocks row_blocks_, column_blocks_, depth_blocks_;
@@ -349,23 +391,23 @@ bool is_worth_tiling(const Contraction& contraction) {
 }
 
 double product_cycles(const Contraction& contraction, const MatrixEngine& engine) {
-  const Expr lhs = before_widening(contraction.lhs);
-  const double rows = estimated_volume(contraction.rows);
-  const double columns = estimated_volume(contraction.columns);
-  const double depth = estimated_volume(contraction.depth);
-  const ProductFormat format =
-      engine.format(lhs.dtype(), contraction.sum.dtype(), static_cast<int64_t>(rows),
-                    static_cast<int64_t>(columns), static_cast<int64_t>(depth));
-  return estimated_volume(contraction.batch) * rows * columns * depth / engine.rate(format);
+  const ProductSize size = size_of(contraction);
+  const double rate = std::ranges::max(map_each(engine.formats(size), &RatedFormat::rate));
+  return estimated_volume(contraction.batch) * estimated_volume(contraction.rows) *
+         estimated_volume(contraction.columns) * estimated_volume(contraction.depth) / rate;
 }
 
 void contract(Block& block, Contraction contraction, const MatrixEngine& engine,
               const ContractionPlace& place) {
-  Generator straight(contraction, engine);
-  std::swap(contraction.rows, contraction.columns);
-  std::swap(contraction.lhs, contraction.rhs);
-  Generator swapped(contraction, engine);
-  (swapped.cycles() < straight.cycles() ? swapped : straight).generate(block, place);
+  std::vector<Generator> ways;
+  for (int side = 0; side < 2; ++side) {
+    for (const RatedFormat& form : engine.formats(size_of(contraction)))
+      ways.emplace_back(contraction, form, engine.tile_bytes);
+    std::swap(contraction.rows, contraction.columns);
+    std::swap(contraction.lhs, contraction.rhs);
+  }
+  const std::vector<double> cycles = map_each(ways, &Generator::cycles);
+  ways[position(cycles, std::ranges::min(cycles))].generate(block, place);
 }
 
 }  // namespace gx::kernel

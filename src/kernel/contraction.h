@@ -23,14 +23,22 @@ std::optional<Contraction> as_contraction(const Sweep& sweep);
 /// Whether the operands are reused enough to pay for working in tiles.
 bool is_worth_tiling(const Contraction& contraction);
 
+/// The types and about the extents of a product.
+struct ProductSize {
+  DType operand, sum;
+  int64_t rows, columns, depth;
+};
+
+struct RatedFormat {
+  ProductFormat format;
+  /// Multiply-adds per cycle, not counting those spent on padding.
+  double rate;
+};
+
 /// What a target says about its products.
 struct MatrixEngine {
-  /// The best form for operands of one type and sums of another, at about this size.
-  std::function<ProductFormat(DType operand, DType sum, int64_t rows, int64_t columns,
-                              int64_t depth)>
-      format;
-  /// Multiply-adds per cycle in that form.
-  std::function<double(const ProductFormat&)> rate;
+  /// The forms worth trying, of which there is at least one.
+  std::function<std::vector<RatedFormat>(const ProductSize&)> formats;
   /// The near memory that a task's tiles should fit in.
   int64_t tile_bytes = 0;
 };

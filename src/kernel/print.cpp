@@ -54,7 +54,8 @@ class Printer {
   }
 
   const std::string& bind(const Buffer* buffer) {
-    return buffers_[buffer] = fmt::format("b{}", buffers_.size());
+    return buffers_[buffer] =
+               fmt::format("{}{}", buffer->home == Home::local ? 'l' : 'b', buffers_.size());
   }
 
   std::string text(const Buffer* buffer) {
@@ -158,7 +159,14 @@ class Printer {
     const ProductFormat& format = product.format;
     line("product {} of ({}), adding if {}, in {} blocks of {}x{}x{}{}", tiles, sizes,
          text(product.accumulate), format.operand, format.rows, format.columns,
-         format.depth * format.group, product.padded ? "" : ", unpadded");
+         format.depth * format.group,
+         format.runs_along_depth ? ", along the depth"
+         : product.padded        ? ""
+                                 : ", unpadded");
+    for (const auto& [origin, rows, stride, lines] : product.upcoming) {
+      const std::string first = text(origin);
+      line("  fetching {} rows of {} lines from {} by {}", text(rows), lines, first, stride);
+    }
   }
 
   void print(const Call& call) {

@@ -13,9 +13,10 @@ DType word_type(const ProductFormat& format) {
                            : unsigned_type(itemsize(format.operand) * format.group);
 }
 
-/// A row length of an odd number of cache lines, so that rows spread over all the cache's sets.
+/// Long rows take an odd number of cache lines, so that they spread over all the cache's sets.
 Extent spread(Extent elements, DType dtype) {
   const int64_t per_line = cache_line / itemsize(dtype);
+  if (elements.value_or(INT32_MAX) <= 4 * per_line) return elements;
   return (floor_div(ceil_div(elements, per_line), 2) * 2 + 1) * per_line;
 }
 
@@ -26,11 +27,6 @@ Access at(const Tile& tile, Index row, Index column) {
 }
 
 Tile transposed(const Tile& tile) { return {tile.origin, tile.column_stride, tile.row_stride}; }
-
-Tile allocate(Block& block, DType dtype, Extent rows, Extent columns) {
-  const Extent pitch = spread(columns, dtype);
-  return {{block.allocate(dtype, rows * pitch), dtype}, pitch, 1};
-}
 
 /// The word at this position of the depth, filled up with zeros past the end.
 Expr word_at(const Operand& operand, const ProductFormat& format, Index word) {
@@ -47,25 +43,6 @@ Expr word_at(const Operand& operand, const ProductFormat& format, Index word) {
     packed = i == 0 ? bits : packed | bits << i * bit_width(format.operand);
   }
   return packed;
-}
-
-/// Stages an operand that runs along the depth, with no change of direction.
-Tile stage_along_depth(Block& block, const Operand& operand, const ProductFormat& format,
-                       Capacity capacity) {
-  const Tile words =
-      allocate(block, word_type(format), capacity.free, words_of(capacity.depth, format));
-  const Tile elements{{words.origin.buffer, format.operand}, words.row_stride * format.group, 1};
-  const Index row = operand.free.variable;
-  block.add(Sweep{.axes = {operand.free, operand.depth},
-                  .stores = {{at(elements, row, operand.depth.variable), operand.element}}});
-  const Index depth = operand.depth.extent;
-  if (depth % (format.group * format.depth) != 0) {
-    const Axis rest = new_axis(words_of(depth, format) * format.group - depth);
-    block.add(Sweep{
-        .axes = {operand.free, rest},
-        .stores = {{at(elements, row, depth + rest.variable), from_bits(format.operand, 0)}}});
-  }
-  return words;
 }
 
 }  // namespace
@@ -123,20 +100,45 @@ std::optional<Tile> in_place(const Operand& operand, const ProductFormat& format
       {access.buffer, word_type(format), origin / format.group}, *row_stride / format.group, 1};
 }
 
+Tile allocate_tile(Block& block, DType dtype, Extent rows, Extent columns) {
+  const Extent pitch = spread(columns, dtype);
+  return {{block.allocate(dtype, rows * pitch), dtype}, pitch, 1};
+}
+
+Tile stage_along_depth(Block& block, const Operand& operand, const ProductFormat& format,
+                       Capacity capacity) {
+  const Tile words =
+      allocate_tile(block, word_type(format), capacity.free, words_of(capacity.depth, format));
+  const Tile elements{{words.origin.buffer, format.operand}, words.row_stride * format.group, 1};
+  const Index row = operand.free.variable;
+  block.add(Sweep{.axes = {operand.free, operand.depth},
+                  .stores = {{at(elements, row, operand.depth.variable), operand.element}}});
+  const Index depth = operand.depth.extent;
+  if (depth % (format.group * format.depth) != 0) {
+    const Axis rest = new_axis(words_of(depth, format) * format.group - depth);
+    block.add(Sweep{
+        .axes = {operand.free, rest},
+        .stores = {{at(elements, row, depth + rest.variable), from_bits(format.operand, 0)}}});
+  }
+  return words;
+}
+
 Tile stage_left(Block& block, const Operand& operand, const ProductFormat& format,
                 Capacity capacity) {
-  if (operand.runs_along_depth()) return stage_along_depth(block, operand, format, capacity);
+  if (operand.runs_along_depth() || format.runs_along_depth)
+    return stage_along_depth(block, operand, format, capacity);
 
   const Extent word_capacity = words_of(capacity.depth, format);
   const Axis word = new_axis(words_of(operand.depth.extent, format));
   const Index row = operand.free.variable;
-  const Tile tile = transposed(allocate(block, word_type(format), word_capacity, capacity.free));
+  const Tile tile =
+      transposed(allocate_tile(block, word_type(format), word_capacity, capacity.free));
   block.add(
       Sweep{.axes = {word, operand.free},
             .stores = {{at(tile, row, word.variable), word_at(operand, format, word.variable)}}});
   if (format.depth == 1) return tile;
 
-  const Tile row_major = allocate(block, word_type(format), capacity.free, word_capacity);
+  const Tile row_major = allocate_tile(block, word_type(format), capacity.free, word_capacity);
   block.add(
       Sweep{.axes = {operand.free, word},
             .stores = {{at(row_major, row, word.variable), load(at(tile, row, word.variable))}}});

@@ -29,6 +29,13 @@ struct Capacity {
   Extent depth;
 };
 
+/// A row-major tile in a new buffer of `block`.
+Tile allocate_tile(Block& block, DType dtype, Extent rows, Extent columns);
+
+/// Stages either side with its depth contiguous, as a tile whose rows are its free axis.
+Tile stage_along_depth(Block& block, const Operand& operand, const ProductFormat& format,
+                       Capacity capacity);
+
 /// Stages the left side: rows by words of depth.
 Tile stage_left(Block& block, const Operand& operand, const ProductFormat& format,
                 Capacity capacity);

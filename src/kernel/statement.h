@@ -63,10 +63,20 @@ struct ProductFormat {
   /// If more than 1, the unit takes only whole row-major blocks: tiles are padded to `rows`, to
   /// `columns`, and with zeros to this many words of depth.
   int depth = 1;
+  /// If so, the right tile has no panels: like the left one, it runs along the depth.
+  bool runs_along_depth = false;
+};
+
+/// Rows of whole cache lines, `stride` elements apart.
+struct Region {
+  Access origin;
+  Index rows;
+  int64_t stride = 0;
+  int64_t lines = 0;
 };
 
 /// c = a * b, or c += a * b. Depth is counted in words. The columns of `c`, and of each panel of
-/// `b`, are adjacent; b's `column_stride` is the step from one panel to the next.
+/// `b`, are adjacent; b's `column_stride` is the step from one panel, or column, to the next.
 struct Product {
   ProductFormat format;
   Tile a, b, c;
@@ -74,6 +84,8 @@ struct Product {
   Expr accumulate;
   /// Whether the last panel of `b` may be read in full.
   bool padded = true;
+  /// Memory that is wanted soon after, and worth fetching meanwhile.
+  std::vector<Region> upcoming;
 };
 
 /// Statements in order, with the buffers that live only among them.

@@ -95,7 +95,7 @@ std::optional<std::pair<size_t, Cut>> reduction_cut(const Stage& stage, double c
   const bool along_rows = std::ranges::any_of(sweep.reduced_axes, [&](const Axis& axis) {
     return axis.extent.estimate() >= 16 && is_contiguous_axis(accesses, axis);
   });
-  if (is_product ? *outputs > 96 * 96 : along_rows && *outputs >= 32) return std::nullopt;
+  if (*outputs > (is_product ? 96 * 96 : along_rows ? 31 : 16 * 2048)) return std::nullopt;
 
   const auto length = [](const Axis& axis) {
     return std::min<int64_t>(axis.extent.estimate(), 16);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "target/cpu/prefetch.h"
+
 namespace gx::cpu::amx {
 namespace {
 
@@ -14,7 +16,12 @@ int sum_register(int row, int column) { return 2 * row + column; }
 int left_register(int row) { return 4 + row; }
 int right_register(int column) { return 6 + column; }
 
-constexpr std::string_view routine_name = "product_amx";
+/// A step takes 64 cycles, in which memory can deliver about this many lines.
+constexpr int lines_per_step = 8;
+
+std::string routine_name(bool prefetches) {
+  return prefetches ? "product_amx_fetching" : "product_amx";
+}
 
 Call instruction(std::string_view builtin, Indices registers = {}) {
   return {std::string(builtin), {}, std::move(registers)};
@@ -39,7 +46,8 @@ void for_each_sum(const std::function<void(int row, int column)>& visit) {
 }
 
 void multiply_block(Block& block, const Matrix& left, const Matrix& right, const Matrix& sums,
-                    Index steps, Index accumulate) {
+                    Index steps, Index accumulate,
+                    const std::function<void(Block&, Index)>& each_step) {
   Switch start{accumulate, std::vector<Block>(2)};
   for_each_sum([&](int i, int j) {
     start.cases[0].add(instruction(builtin::tile_zero, {sum_register(i, j)}));
@@ -47,6 +55,7 @@ void multiply_block(Block& block, const Matrix& left, const Matrix& right, const
   });
   block.add(std::move(start));
   block.loop(steps, [&](Block& body, Index step) {
+    each_step(body, step);
     // Tile registers are not renamed, so each is loaded as late as it can be: it is busy until the
     // last step's products have read it.
     for_each_sum([&](int i, int j) {
@@ -61,17 +70,21 @@ void multiply_block(Block& block, const Matrix& left, const Matrix& right, const
 }
 
 /// Each strip of rows stays in the first cache while the panels stream past it.
-Function define() {
-  Function function{.name = std::string(routine_name)};
+Function define(bool prefetches) {
+  Function function{.name = routine_name(prefetches)};
   Parameters take(function);
   const Buffer *a = take.buffer(), *b = take.buffer(), *c = take.buffer();
   const Index a_row = take.integer(), b_row = take.integer(), b_panel = take.integer();
   const Index c_row = take.integer(), strips = take.integer(), panels = take.integer();
   const Index steps = take.integer(), accumulate = take.integer({0, 1});
+  const Prefetcher prefetcher(function, strips * panels * steps, prefetches ? lines_per_step : 0);
   function.body.loop(strips, [&](Block& strip_body, Index strip) {
     strip_body.loop(panels, [&](Block& body, Index panel) {
       multiply_block(body, {a, strip * block_side * a_row, a_row}, {b, panel * b_panel, b_row},
-                     {c, (strip * c_row + panel) * block_side, c_row}, steps, accumulate);
+                     {c, (strip * c_row + panel) * block_side, c_row}, steps, accumulate,
+                     [&](Block& block, Index step) {
+                       prefetcher.fetch(block, (strip * panels + panel) * steps + step);
+                     });
     });
   });
   return function;
@@ -129,12 +142,16 @@ void reserve_tiles(Block& program) {
 void multiply(Block& block, const Product& product, Routines& routines) {
   const auto& [a, b, c] = std::tie(product.a, product.b, product.c);
   expect(a.column_stride == 1 && product.padded, "whole row-major blocks");
-  routines[std::string(routine_name)] = define;
-  block.add(Call{std::string(routine_name),
-                 {a.origin, b.origin, c.origin},
-                 {a.row_stride, b.row_stride, b.column_stride, c.row_stride,
-                  ceil_div(product.rows, block_side), ceil_div(product.columns, block_side),
-                  product.depth / tile_side, Index(cast(int64, product.accumulate))}});
+  const bool prefetches = !product.upcoming.empty();
+  routines[routine_name(prefetches)] = [=] { return define(prefetches); };
+  block.add(
+      fetching(product.upcoming,
+               Call{routine_name(prefetches),
+                    {a.origin, b.origin, c.origin},
+                    {a.row_stride, b.row_stride, b.column_stride, c.row_stride,
+                     ceil_div(product.rows, block_side), ceil_div(product.columns, block_side),
+                     product.depth / tile_side, Index(cast(int64, product.accumulate))}},
+               routines));
 }
 
 }  // namespace gx::cpu::amx

@@ -31,7 +31,9 @@ struct Function {
 /// Functions whose Call becomes a few instructions in place.
 namespace builtin {
 
-/// (address)
+/// (slot, element) stores the element's address in the slot.
+inline constexpr std::string_view store_address = "store_address";
+/// (slot) starts to fetch the cache line whose address is in the slot.
 inline constexpr std::string_view prefetch = "prefetch";
 /// (to, from; to's row stride, from's row stride, n) transposes n by n elements, a power of two.
 inline constexpr std::string_view transpose_square = "transpose_square";

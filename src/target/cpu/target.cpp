@@ -9,6 +9,7 @@
 #include "kernel/print.h"
 #include "target/cpu/amx.h"
 #include "target/cpu/llvm/module.h"
+#include "target/cpu/lookahead.h"
 #include "target/cpu/outline.h"
 #include "target/cpu/product.h"
 #include "target/cpu/vectorize.h"
@@ -57,6 +58,7 @@ lower::Machine machine(const Hardware& hardware) {
 
 std::vector<std::string> generate(kernel::Program program, const Hardware& hardware,
                                   const Inspector& inspect) {
+  look_ahead(program.body, hardware);
   if (hardware.bfloat16_unit == MatrixUnit::amx) amx::reserve_tiles(program.body);
   std::vector<Function> functions = outline(std::move(program.body));
   Routines routines;

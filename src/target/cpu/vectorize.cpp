@@ -103,13 +103,16 @@ class Accumulators {
                     [&](const Reduction& reduction) { return bind(reduction.combined); });
   }
 
-  /// All that a sweep does at one point, with its running values in this slot.
-  std::vector<Store> step(const Sweep& point, Index slot, Expr active = boolean(true)) const {
+  /// All that a sweep does at these points, with its running values in this slot.
+  std::vector<Store> step(const std::vector<Sweep>& points, Index slot,
+                          Expr active = boolean(true)) const {
     const Exprs before = at(slot);
-    Exprs after = combine(before, map_each(point.reductions, &Reduction::value));
+    Exprs after = before;
+    for (const Sweep& point : points)
+      after = combine(after, map_each(point.reductions, &Reduction::value));
     for (size_t i = 0; i < after.size(); ++i) after[i] = select(active, after[i], before[i]);
     std::vector<Store> stores = set(slot, after);
-    append(stores, point.stores);
+    for (const Sweep& point : points) append(stores, point.stores);
     return stores;
   }
 
@@ -249,6 +252,11 @@ class Vectorizer {
                                        : near_bytes / hardware_.vector_bytes * plan.width;
     const Schedule per_strip{plan.width, plan.instructions, in_registers};
 
+    // Several rows of memory stream in faster than one.
+    const int together = in_registers || plan.instructions >= long_body ? 1 : max_chains;
+    std::vector<Axis> depth_axes = row.reduced_axes;
+    const Axis last = depth_axes.empty() ? new_axis(1) : take(depth_axes, depth_axes.size() - 1);
+
     const auto reduce_strip = [&](Block& outer, Index origin, Index length) {
       Axis part = along;
       Rewriter shift;
@@ -258,8 +266,19 @@ class Vectorizer {
       const Accumulators running(body, row.reductions, std::min(strip, length.estimate(strip)));
       map_row(body, running.set(part.variable, map_each(inner.reductions, &Reduction::initial)),
               part, {plan.width, 1, in_registers});
-      for_each_point(body, row.reduced_axes, plan.unrolled, {}, [&](Block& step, Rewriter point) {
-        map_row(step, running.step(point(inner), part.variable), part, per_strip);
+      for_each_point(body, depth_axes, plan.unrolled, {}, [&](Block& run, Rewriter point) {
+        const Sweep line = point(inner);
+        const auto advance = [&](Block& step, Index first, int count) {
+          std::vector<Sweep> points;
+          for (int i = 0; i < count; ++i)
+            points.push_back(Rewriter(last.variable, first + i)(line));
+          map_row(step, running.step(points, part.variable), part, per_strip);
+        };
+        const Index batches = max(last.extent, 0) / together;
+        repeat(run, batches, plan.unrolled,
+               [&](Block& step, Index batch) { advance(step, batch * together, together); });
+        run.loop(max(last.extent, 0) % together,
+                 [&](Block& step, Index i) { advance(step, batches * together + i, 1); });
       });
       const int final_instructions = instruction_count(roots_of(inner.finals));
       map_row(body, running.finish(inner.finals, part.variable), part,
@@ -302,7 +321,7 @@ class Vectorizer {
           const Expr active = among_first(lane, remaining);
           const Sweep vector =
               masking(lane, active)(Rewriter(along.variable, origin + lane.variable)(line));
-          step.add(Sweep{.axes = {lane}, .stores = running.step(vector, slot(chain), active)});
+          step.add(Sweep{.axes = {lane}, .stores = running.step({vector}, slot(chain), active)});
         };
         const int span = chains * width;
         repeat(run, along.extent / span, plan.unrolled, [&](Block& step, Index number) {

@@ -13,11 +13,17 @@ namespace {
 using namespace kernel;
 using llvm::Value;
 
+void store_address(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call) {
+  Value* slot = emitter.address(call.addresses[0]);
+  builder.CreateStore(emitter.address(call.addresses[1]), slot);
+}
+
 void prefetch(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call) {
-  constexpr int for_reading = 0, nearest_cache = 3, data_cache = 1;
+  constexpr int for_reading = 0, second_cache = 2, data_cache = 1;
+  Value* line = builder.CreateLoad(builder.getPtrTy(), emitter.address(call.addresses[0]));
   builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
-                          {emitter.address(call.addresses[0]), builder.getInt32(for_reading),
-                           builder.getInt32(nearest_cache), builder.getInt32(data_cache)});
+                          {line, builder.getInt32(for_reading), builder.getInt32(second_cache),
+                           builder.getInt32(data_cache)});
 }
 
 /// Swaps the off-diagonal quarters of ever larger squares.
@@ -88,6 +94,7 @@ void tile_instruction(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& 
 bool emit_builtin(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call) {
   using Emit = void (*)(llvm::IRBuilder<>&, Emitter&, const Call&);
   static constexpr auto builtins = std::to_array<std::pair<std::string_view, Emit>>({
+      {builtin::store_address, store_address},
       {builtin::prefetch, prefetch},
       {builtin::transpose_square, transpose_square},
       {builtin::tile_configure, tile_configure},

@@ -27,6 +27,8 @@ struct Emitter::Footprint {
   /// The guard: a scalar, a vector in the order of memory, or null if it is true.
   Value* guard = nullptr;
   bool is_local = false;
+  /// For a step above 1, the elements between `address` and the first lane.
+  int skipped = 0;
 };
 
 // The part of an address that an outer loop fixes is computed there.
@@ -57,7 +59,10 @@ Emitter::Footprint Emitter::footprint(const Access& access, bool is_load) {
   const bool shuffled = is_load && at.step > 1 && at.step <= max_shuffled_stride &&
                         at.guard == nullptr && lanes_ == width_;
   if (at.step == 1 || at.step == -1 || shuffled) {
-    const Index first = access.offset - lane_ * *at.step;
+    Index first = access.offset - lane_ * *at.step;
+    if (shuffled && at.is_local)
+      at.skipped = static_cast<int>((first % *at.step).constant().value_or(0));
+    first = first - at.skipped;
     at.address =
         address({access.buffer, access.dtype, at.step == -1 ? first - (lanes_ - 1) : first});
     if (at.step == -1 && scopes_.facts(access.guard).varying) at.guard = reversed(at.guard);
@@ -116,13 +121,15 @@ Value* Emitter::load_vector(const Footprint& at, llvm::Type* element) {
   if (!at.step) return builder_.CreateMaskedGather(type, at.address, unaligned, at.guard, nothing);
 
   if (const auto step = static_cast<int>(*at.step); step > 1) {
-    // The last vector steps back, so as to end at the last lane's element.
+    // The last vector steps back to end at the last lane. On the stack it may read a little more,
+    // which keeps the parts of a local whole, and so in registers.
     Value* picked = nothing;
     for (int part = 0; part < step; ++part) {
-      const int first = std::min(part * width_, (width_ - 1) * (step - 1));
+      const int first =
+          at.is_local ? part * width_ : std::min(part * width_, (width_ - 1) * (step - 1));
       llvm::SmallVector<int, 64> picks;
       for (int lane = 0; lane < width_; ++lane) {
-        const int place = lane * step - first;
+        const int place = lane * step + at.skipped - first;
         picks.push_back(0 <= place && place < width_ ? width_ + place : part == 0 ? -1 : lane);
       }
       Value* source = builder_.CreateAlignedLoad(
