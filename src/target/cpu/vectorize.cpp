@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <unordered_map>
 #include <utility>
 
 #include "kernel/analysis.h"
@@ -169,7 +170,8 @@ class Vectorizer {
   void sweep(Block& block, Sweep whole) {
     whole = coalesce(std::move(whole));
     if (volume(whole.axes) == 0) return;
-    const Lanes lanes = choose_lanes(whole, hardware_);
+    Lanes lanes = choose_lanes(whole, hardware_);
+    if (whole.reductions.empty()) follow_pieces(whole, lanes);
     const Schedule plan = schedule(whole, lanes);
     if (lanes.axis >= whole.axes.size()) {
       const Axis along = take(whole.reduced_axes, *lanes.axis - whole.axes.size());
@@ -188,6 +190,27 @@ class Vectorizer {
         reduce_across_lanes(body, point(whole), along, plan);
       }
     });
+  }
+
+  /// Keeps apart the few pieces from which a small array was stacked, while little is done to them.
+  /// In one vector each would wait for the slowest.
+  void follow_pieces(const Sweep& map, Lanes& lanes) {
+    const auto points = volume(map.axes).constant();
+    if (!points) return;
+    int64_t piece = *points;
+    if (instruction_count(roots_of(map)) < long_body) {
+      for (const Access& load : loads_in(roots_of(map))) {
+        const auto known = pieces_.find(load.buffer);
+        const bool spans =
+            lanes.axis && constant_stride(load.offset, map.axes[*lanes.axis].variable) == 1;
+        if (spans && known != pieces_.end() && known->second * max_chains >= *points)
+          piece = std::min(piece, known->second);
+      }
+    }
+    if (piece < *points) lanes.width = static_cast<int>(std::min<int64_t>(lanes.width, piece));
+    for (const auto& [target, value] : map.stores) {
+      if (target.buffer->home == Home::local) pieces_[target.buffer] = piece;
+    }
   }
 
   /// Runs the parts one after another within each row, so that memory is visited once.
@@ -423,6 +446,8 @@ class Vectorizer {
 
   const Hardware& hardware_;
   Routines& routines_;
+  /// How many elements of a local were last stored at once.
+  std::unordered_map<const Buffer*, int64_t> pieces_;
 };
 
 }  // namespace

@@ -55,6 +55,7 @@ class Emitter {
 
   llvm::Value* load(const kernel::Access& access);
   Footprint footprint(const kernel::Access& access, bool is_load);
+  std::vector<llvm::Value*> known_elements(const kernel::Access& access);
   llvm::Value* load_vector(const Footprint& at, llvm::Type* element);
   void store_vector(const Footprint& at, llvm::Value* value);
   llvm::Value* reversed(llvm::Value* vector);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernel/analysis.h"
+#include "kernel/rewrite.h"
 #include "target/cpu/arrange.h"
 #include "target/cpu/llvm/arithmetic.h"
 #include "target/cpu/llvm/emitter.h"
@@ -29,6 +30,9 @@ struct Emitter::Footprint {
   bool is_local = false;
   /// For a step above 1, the elements between `address` and the first lane.
   int skipped = 0;
+  /// If the lanes lie at known places in a local: the address of each, or null if it is left out.
+  /// Taking them one by one lets the local live in registers, where that becomes a shuffle.
+  std::vector<Value*> elements;
 };
 
 // The part of an address that an outer loop fixes is computed there.
@@ -58,6 +62,10 @@ Emitter::Footprint Emitter::footprint(const Access& access, bool is_load) {
                .is_local = access.buffer->home == Home::local};
   const bool shuffled = is_load && at.step > 1 && at.step <= max_shuffled_stride &&
                         at.guard == nullptr && lanes_ == width_;
+  if (at.is_local && !shuffled && (at.step != 1 || at.guard != nullptr)) {
+    at.elements = known_elements(access);
+    if (!at.elements.empty()) return {.elements = std::move(at.elements)};
+  }
   if (at.step == 1 || at.step == -1 || shuffled) {
     Index first = access.offset - lane_ * *at.step;
     if (shuffled && at.is_local)
@@ -78,6 +86,16 @@ Emitter::Footprint Emitter::footprint(const Access& access, bool is_load) {
   at.step = std::nullopt;
   at.guard = builder_.CreateAnd(vector(access.guard), lanes_in_use());
   return at;
+}
+
+std::vector<Value*> Emitter::known_elements(const Access& access) {
+  std::vector<Value*> elements;
+  for (int lane = 0; lane < lanes_; ++lane) {
+    const Access element = Rewriter(lane_, lane)(access);
+    if (!element.offset.constant() || !is_constant(element.guard)) return {};
+    elements.push_back(is_true(element.guard) ? address(element) : nullptr);
+  }
+  return elements;
 }
 
 Value* Emitter::reversed(Value* vector) {
@@ -118,6 +136,15 @@ Value* Emitter::load(const Access& access) {
 Value* Emitter::load_vector(const Footprint& at, llvm::Type* element) {
   llvm::Type* type = vector_of(element);
   Value* nothing = llvm::Constant::getNullValue(type);
+  if (!at.elements.empty()) {
+    Value* gathered = nothing;
+    for (size_t lane = 0; lane < at.elements.size(); ++lane) {
+      if (at.elements[lane] == nullptr) continue;
+      gathered = builder_.CreateInsertElement(
+          gathered, builder_.CreateAlignedLoad(element, at.elements[lane], unaligned), lane);
+    }
+    return gathered;
+  }
   if (!at.step) return builder_.CreateMaskedGather(type, at.address, unaligned, at.guard, nothing);
 
   if (const auto step = static_cast<int>(*at.step); step > 1) {
@@ -159,7 +186,13 @@ Value* Emitter::load_vector(const Footprint& at, llvm::Type* element) {
 void Emitter::store_vector(const Footprint& at, Value* value) {
   if (at.step == -1) value = reversed(value);
   const bool per_lane = at.guard != nullptr && at.guard->getType()->isVectorTy();
-  if (!at.step) {
+  if (!at.elements.empty()) {
+    for (size_t lane = 0; lane < at.elements.size(); ++lane) {
+      if (at.elements[lane] == nullptr) continue;
+      builder_.CreateAlignedStore(builder_.CreateExtractElement(value, lane), at.elements[lane],
+                                  unaligned);
+    }
+  } else if (!at.step) {
     builder_.CreateMaskedScatter(value, at.address, unaligned, at.guard);
   } else if (per_lane || (lanes_ < width_ && has_free_masks(hardware_) && !at.is_local)) {
     builder_.CreateMaskedStore(
