@@ -98,7 +98,13 @@ const Attribute::List& Attribute::list() const { return get<List>("a list"); }
 const Attributes& Attribute::dictionary() const { return get<Attributes>("a dictionary"); }
 
 std::vector<int64_t> Attribute::integers() const {
-  if (is_list()) return map_each(list(), &Attribute::integer);
+  if (is_list()) {
+    std::vector<int64_t> values;
+    for (const Attribute& item : list()) {
+      append(values, item.is_list() ? item.integers() : std::vector{item.integer()});
+    }
+    return values;
+  }
   const auto& tensor = get<Elements>("a list of integers");
   const int64_t count = tensor.type.size().value();
   require(count <= max_integers, subject, "a list of {} integers is too long", count);

@@ -83,7 +83,7 @@ class Attribute {
   const Elements& elements() const;
   const List& list() const;
   const Attributes& dictionary() const;
-  /// The integers or booleans of a list or of a tensor, the latter in row-major order.
+  /// The integers or booleans of a tensor or of nested lists, in row-major order.
   std::vector<int64_t> integers() const;
 
  private:
@@ -120,7 +120,7 @@ class Attributes {
   std::vector<Entry> entries_;
 };
 
-/// Where an op came from: the user's line if the program records one, else its line in the text.
+/// Where an op came from: its line in the text, or the user's line that bytecode records.
 struct Origin {
   std::shared_ptr<const std::string> file;
   int line = 0;
