@@ -9,6 +9,7 @@
 #include <numbers>
 
 #include "array/numpy/primitives.h"
+#include "base/float_format.h"
 #include "ir/build.h"
 
 // The order and the type of each operation here decide the bits, and so follow JAX's.
@@ -19,21 +20,16 @@ using namespace api;
 namespace {
 
 int fraction_bits(DType dtype) {
-  check(is_float(dtype), "needs a real floating-point type, not {}", dtype);
-  if (is_small_float(dtype)) return dtype == float16 ? 10 : 7;
-  return dtype == float32 ? 23 : 52;
-}
-
-double smallest_normal(DType dtype) {
-  const int exponent_bits = bit_width(dtype) - 1 - fraction_bits(dtype);
-  return std::ldexp(1.0, 2 - (1 << (exponent_bits - 1)));
+  check(is_float(dtype) && !is_narrow(dtype),
+        "needs a real floating-point type of 16 bits or more, not {}", dtype);
+  return float_format(dtype).fraction_bits;
 }
 
 /// The next float above x, skipping the subnormals, which compare as zero.
 Array next_up(const Array& x) {
   const Array pattern = bitcast(x, signed_type(itemsize(x.dtype())));
   const Array stepped = bitcast(where(x > 0, pattern + 1, pattern - 1), x.dtype());
-  return where(x == 0, smallest_normal(x.dtype()), stepped);
+  return where(x == 0, float_format(x.dtype()).smallest_normal(), stepped);
 }
 
 void check_parameter(const Array& parameter, const Shape& shape) {
@@ -184,7 +180,7 @@ Array truncated_normal(const Operand& key, const Operand& low, const Operand& hi
 
 Array gumbel(const Operand& key, const Shape& shape, DType dtype) {
   const Entry entry("random::gumbel", key);
-  return -log(-log(uniform(key, shape, dtype, smallest_normal(dtype), 1)));
+  return -log(-log(uniform(key, shape, dtype, float_format(dtype).smallest_normal(), 1)));
 }
 
 Array bernoulli(const Operand& key, const Operand& p, const std::optional<Shape>& shape) {

@@ -1,5 +1,6 @@
 #include "kernel/elementwise.h"
 #include "kernel/math/floats.h"
+#include "kernel/narrow.h"
 
 // A small float is reached through float32. The steps before the last round to odd: they truncate,
 // and set the last bit if anything was lost, which is all that the last rounding needs to know.
@@ -24,28 +25,28 @@ Expr integer_to_odd_float(Expr x) {
 
 Expr to_small_float(DType dtype, Expr x) {
   if (is_integer(x.dtype()) && itemsize(x.dtype()) >= 4) x = integer_to_odd_float(x);
-  return cast(dtype, x.dtype() == float64 ? float64_to_odd_float32(x) : cast(float32, x));
+  return narrow(dtype, x.dtype() == float64 ? float64_to_odd_float32(x) : cast(float32, x));
 }
 
 Expr saturate(DType dtype, Expr x) {
-  const int value_bits = bit_width(dtype) - (is_signed(dtype) ? 1 : 0);
-  const double past_highest = std::ldexp(1.0, value_bits);
-  const Expr highest = from_bits(dtype, ~std::uint64_t{0} >> (64 - value_bits));
+  const DType wide = arithmetic_type(dtype);
+  const double past_highest = std::ldexp(1.0, bit_width(dtype) - (is_signed(dtype) ? 1 : 0));
   // `max` takes a NaN to the lowest value, which is right only if that is zero.
   const Expr raised = is_signed(dtype)
                           ? select(is_nan(x), like(x, 0), max(x, like(x, -past_highest)))
                           : max(x, like(x, 0));
-  return select(x >= past_highest, highest, cast(dtype, raised));
+  return select(x >= past_highest, from_bits(wide, highest_integer(dtype)), cast(wide, raised));
 }
 
 }  // namespace
 
 Expr convert(DType dtype, Expr x) {
   if (x.dtype() == dtype) return x;
-  if (is_small_float(x.dtype())) x = cast(float32, x);
+  x = widen(x);
   if (dtype == bool_) return ~equal(x, 0.0);
   if (is_small_float(dtype)) return to_small_float(dtype, x);
-  return is_float(x.dtype()) && is_integer(dtype) ? saturate(dtype, x) : cast(dtype, x);
+  const bool saturates = is_float(x.dtype()) && is_integer(dtype);
+  return narrow(dtype, saturates ? saturate(dtype, x) : cast(arithmetic_type(dtype), x));
 }
 
 }  // namespace gx::kernel

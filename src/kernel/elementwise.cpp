@@ -6,6 +6,7 @@
 
 #include "kernel/math/floats.h"
 #include "kernel/math/math.h"
+#include "kernel/narrow.h"
 
 // The guards against edge cases depend on the second operand alone wherever they can, so that they
 // fold away when it is a constant.
@@ -17,8 +18,6 @@ using ir::UnaryKind;
 using math::bits_of;
 using math::flip_sign;
 using math::sign_bit;
-
-Expr widened(Expr x) { return is_small_float(x.dtype()) ? cast(float32, x) : x; }
 
 /// The result is to be rounded to `precision`.
 Expr float_unary(UnaryKind kind, Expr x, DType precision) {
@@ -65,6 +64,14 @@ Expr integer_unary(UnaryKind kind, Expr x) {
     default: unreachable();
   }
   // clang-format on
+}
+
+Expr narrow_integer_unary(UnaryKind kind, Expr x) {
+  const Expr bits = extend(uint8, x);
+  if (kind == UnaryKind::popcnt) return popcount(bits);
+  if (kind == UnaryKind::count_leading_zeros)
+    return leading_zeros(bits) - (8 - bit_width(x.dtype()));
+  return integer_unary(kind, widen(x));
 }
 
 Expr float_extremum(BinaryKind kind, Expr a, Expr b) {
@@ -157,6 +164,14 @@ Expr integer_binary(BinaryKind kind, Expr a, Expr b) {
   // clang-format on
 }
 
+Expr narrow_integer_binary(BinaryKind kind, Expr a, Expr b) {
+  // What a right shift brings in depends on the op and not on the type.
+  DType byte = arithmetic_type(a.dtype());
+  if (kind == BinaryKind::shift_right_logical) byte = uint8;
+  if (kind == BinaryKind::shift_right_arithmetic) byte = int8;
+  return integer_binary(kind, extend(byte, a), extend(byte, b));
+}
+
 Expr boolean_binary(BinaryKind kind, Expr a, Expr b) {
   if (kind == BinaryKind::add || kind == BinaryKind::maximum) return a | b;
   if (kind == BinaryKind::multiply || kind == BinaryKind::minimum) return a & b;
@@ -199,23 +214,26 @@ Expr apply(UnaryKind kind, Expr x) {
   const DType dtype = x.dtype();
   if (kind == UnaryKind::real) return x;
   if (kind == UnaryKind::imag) return like(x, 0);
-  if (!is_float(dtype)) return integer_unary(kind, x);
-  if (kind == UnaryKind::is_finite) return abs(widened(x)) < math::infinity;
-  if (is_small_float(dtype)) {
+  if (!is_float(dtype)) {
+    return is_narrow(dtype) ? narrow(dtype, narrow_integer_unary(kind, x)) : integer_unary(kind, x);
+  }
+  if (kind == UnaryKind::is_finite) return abs(widen(x)) < math::infinity;
+  if (bit_width(dtype) == 16) {
     if (kind == UnaryKind::negate) return flip_sign(x, sign_bit(like(x, -1)));
     if (kind == UnaryKind::abs) return bitcast(dtype, bits_of(x) & ~sign_bit(like(x, -1)));
   }
-  return cast(dtype, float_unary(kind, widened(x), dtype));
+  return narrow(dtype, float_unary(kind, widen(x), dtype));
 }
 
 Expr apply(BinaryKind kind, Expr a, Expr b) {
-  if (is_float(a.dtype())) return cast(a.dtype(), float_binary(kind, widened(a), widened(b)));
+  if (is_float(a.dtype())) return narrow(a.dtype(), float_binary(kind, widen(a), widen(b)));
+  if (is_narrow(a.dtype())) return narrow(a.dtype(), narrow_integer_binary(kind, a, b));
   return a.dtype() == bool_ ? boolean_binary(kind, a, b) : integer_binary(kind, a, b);
 }
 
 Expr apply(ir::Comparison direction, Expr a, Expr b) {
-  a = widened(a);
-  b = widened(b);
+  a = widen(a);
+  b = widen(b);
   // clang-format off
   switch (direction) {
     case ir::Comparison::eq: return equal(a, b);

@@ -3,6 +3,7 @@
 #include <bit>
 #include <utility>
 
+#include "base/float_format.h"
 #include "kernel/buffer.h"
 
 // Each constructor folds only what index and guard analysis need; the target does the rest.
@@ -42,33 +43,22 @@ bool never_above(Expr a, Expr b) {
   return finite && a->bounds.high <= b->bounds.low;
 }
 
-float small_float_value(Expr x) {
-  return dispatch(x.dtype(), [&]<class T>(std::type_identity<T>) -> float {
-    if constexpr (requires { T::bits; }) {
-      return std::bit_cast<T>(static_cast<decltype(T::bits)>(x->immediate));
-    }
-    unreachable();
-  });
-}
-
 }  // namespace
 
 Expr from_bits(DType dtype, uint64_t bits) {
   const int spare = 64 - bit_width(dtype);
-  const int64_t value = is_signed(dtype) ? static_cast<int64_t>(bits << spare) >> spare
-                                         : static_cast<int64_t>(bits << spare >> spare);
+  const bool extends_sign = is_signed(dtype) && !is_narrow(dtype);
+  const int64_t value = extends_sign ? static_cast<int64_t>(bits << spare) >> spare
+                                     : static_cast<int64_t>(bits << spare >> spare);
   return Context::current().intern(
       {.kind = ExprKind::constant, .dtype = dtype, .immediate = value});
 }
 
 Expr constant(DType dtype, double value) {
+  if (is_small_float(dtype)) return from_bits(dtype, float_format(dtype).encode(value));
   switch (dtype) {
     case bool_:
       return boolean(value != 0);
-    case float16:
-      return from_bits(dtype, Float16(value).bits);
-    case bfloat16:
-      return from_bits(dtype, BFloat16(value).bits);
     case float32:
       return from_bits(dtype, std::bit_cast<std::uint32_t>(static_cast<float>(value)));
     case float64:
@@ -170,9 +160,12 @@ Expr rarely(Expr condition, Expr rare, Expr usual) {
 
 Expr cast(DType dtype, Expr x) {
   if (x.dtype() == dtype) return x;
+  expect(!is_narrow(dtype) && !is_narrow(x.dtype()), "a cast between types that are not narrow");
   if (dtype == bool_) return ~equal(x, 0.0);
   if (is_integer_constant(x) && is_integer(dtype)) return from_bits(dtype, x->immediate);
-  if (is_constant(x) && is_small_float(x.dtype())) return constant(dtype, small_float_value(x));
+  if (is_constant(x) && is_small_float(x.dtype())) {
+    return constant(dtype, float_format(x.dtype()).decode(x->immediate));
+  }
   if (x->kind == ExprKind::cast) {
     const Expr source = x->operands[0];
     if (is_small_float(dtype) && source.dtype() == dtype) return source;
@@ -186,7 +179,7 @@ Expr cast(DType dtype, Expr x) {
 }
 
 Expr bitcast(DType dtype, Expr x) {
-  expect(bit_width(dtype) == bit_width(x.dtype()), "a bitcast between types of one width");
+  expect(itemsize(dtype) == itemsize(x.dtype()), "a bitcast between types of one size");
   if (x.dtype() == dtype) return x;
   if (is_constant(x)) return from_bits(dtype, x->immediate);
   if (x->kind == ExprKind::bitcast) return bitcast(dtype, x->operands[0]);

@@ -138,8 +138,8 @@ inline bool is_constant(Expr x) { return x->kind == ExprKind::constant; }
 inline bool is_true(Expr x) { return is_constant(x) && x->immediate != 0; }
 inline bool is_false(Expr x) { return is_constant(x) && x->immediate == 0; }
 
-// Operands have one type, which for arithmetic is not a small float. Floats round to nearest and
-// are never fused or reordered; subnormals may read and round as zero. Integers wrap.
+// Operands have one type, which for arithmetic is neither a small float nor narrow. Floats round to
+// nearest and are never fused or reordered; subnormals may read and round as zero. Integers wrap.
 Expr operator+(Expr a, Expr b);
 Expr operator-(Expr a, Expr b);
 Expr operator*(Expr a, Expr b);
@@ -183,9 +183,9 @@ Expr select(Expr condition, Expr a, Expr b);
 /// A select whose first choice is costly and seldom taken, so a target may branch around it.
 Expr rarely(Expr condition, Expr rare, Expr usual);
 /// As in C++, except that a float out of an integer's range gives some unspecified integer.
-/// Small floats convert only to and from float32.
+/// Small floats convert only to and from float32, and narrow types not at all; see narrow.h.
 Expr cast(DType dtype, Expr x);
-/// Between types of one width.
+/// Between types of one size in memory.
 Expr bitcast(DType dtype, Expr x);
 
 // A C++ number takes the type of the other operand.

@@ -15,7 +15,7 @@ using kernel::Indices;
 Index widened(Expr raw) {
   if (raw.dtype() == uint64)
     raw = min(raw, kernel::from_bits(uint64, kernel::Bounds::unbounded - 1));
-  return Index(cast(int64, raw));
+  return Index(kernel::convert(int64, raw));
 }
 
 /// Compares as data, since the difference of a wild index and a size could overflow.

@@ -23,7 +23,6 @@ using Space = std::vector<Axis>;
 
 Expr new_variable(DType dtype) { return kernel::Context::current().new_variable(dtype); }
 Indices index_of(const Space& space) { return map_each(space, &Axis::variable); }
-DType sum_type(DType dtype) { return is_small_float(dtype) ? float32 : dtype; }
 
 Reduction running(BinaryKind kind, Expr value, Expr initial) {
   const Expr accumulator = new_variable(value.dtype());
@@ -33,7 +32,7 @@ Reduction running(BinaryKind kind, Expr value, Expr initial) {
 
 std::vector<Reduction> running(const Graph& combiner, const Exprs& values, const Exprs& initial) {
   if (const auto kind = combiner_kind(combiner)) {
-    const DType wide = sum_type(values[0].dtype());
+    const DType wide = arithmetic_type(values[0].dtype());
     return {running(*kind, convert(wide, values[0]), convert(wide, initial[0]))};
   }
   const size_t count = values.size();
@@ -255,7 +254,7 @@ class StageMaker {
     const auto first_depth = space.begin() + node.result().rank();
     kernel::Sweep sweep{{space.begin(), first_depth}, {first_depth, space.end()}};
 
-    const DType wide = sum_type(op.dtype);
+    const DType wide = arithmetic_type(op.dtype);
     size_t next_free = op.lhs_batch.size();
     const auto factor = [&](Value operand, const Axes& batch, const Axes& contracting) {
       Indices index;

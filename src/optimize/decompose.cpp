@@ -68,13 +68,46 @@ Value convolution(const Convolution& op, Value input, Value kernel) {
   return move_axis(emit(dot, patches(op, input, kernel.shape()), kernel), 0, group);
 }
 
+/// The distance of each element, along the last axis, from the low end of the word that packs them.
+Value bit_offsets(const Type& words, DType part) {
+  const Value positions = emit(Iota{words, words.rank() - 1});
+  return positions * full(words, bit_width(part));
+}
+
+Value unpack(Value x, DType part) {
+  const Value word = emit(Bitcast{bits_type(x.dtype())}, x);
+  const Value words = insert_axis(word, x.rank(), bit_width(x.dtype()) / bit_width(part));
+  const Value low = binary(BinaryKind::shift_right_logical, words, bit_offsets(words.type(), part));
+  return emit(Bitcast{part}, convert(low, bits_type(part)));
+}
+
+Value pack(Value x, DType whole) {
+  const Value words = convert(emit(Bitcast{bits_type(x.dtype())}, x), bits_type(whole));
+  const Value placed = binary(BinaryKind::shift_left, words, bit_offsets(words.type(), x.dtype()));
+  return emit(Bitcast{whole}, reduce(BinaryKind::or_, placed, {x.rank() - 1}));
+}
+
+/// Whether a bitcast packs or unpacks elements of under a byte, which memory holds apart.
+bool regroups_bits(const Node& node) {
+  if (!node.op.is<Bitcast>()) return false;
+  const int from = bit_width(node.operands[0].dtype());
+  const int to = bit_width(node.types[0].dtype);
+  return from != to && std::min(from, to) < 8;
+}
+
 }  // namespace
 
 Region decompose(const Region& graph) {
   return replace_ops(
-      graph, [](const Op& op) { return op.is<Threefry, Convolution>(); },
+      graph,
+      [](const Node& node) { return node.op.is<Threefry, Convolution>() || regroups_bits(node); },
       [](const Op& op, const Values& operands) -> Values {
         if (op.is<Threefry>()) return threefry(operands);
+        if (const auto* to = op.as<Bitcast>()) {
+          const Value x = operands[0];
+          return {bit_width(to->dtype) < bit_width(x.dtype()) ? unpack(x, to->dtype)
+                                                              : pack(x, to->dtype)};
+        }
         return {convolution(*op.as<Convolution>(), operands[0], operands[1])};
       });
 }

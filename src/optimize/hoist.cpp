@@ -75,7 +75,8 @@ std::vector<Fate> decide_fates(const Graph& region, int invariants) {
   return fates;
 }
 
-bool has_work_to_hoist(const Op& op) {
+bool has_work_to_hoist(const Node& node) {
+  const Op& op = node.op;
   return op.is<While, Scan>() && std::ranges::any_of(op.regions(), [&](const Region& region) {
            return contains(decide_fates(*region, invariant_count(op)), Fate::hoisted);
          });

@@ -47,20 +47,20 @@ Region apply_recursively(const Region& graph,
   return recurse(graph);
 }
 
-Region replace_ops(const Region& graph, bool (*matches)(const Op&),
+Region replace_ops(const Region& graph, bool (*matches)(const Node&),
                    Values (*expand)(const Op&, const Values&)) {
   return apply_recursively(graph, [&](const Region& region, const RegionPass& recurse) {
     const auto changes = [&](const Node& node) {
       const std::vector<Region> inner = node.op.regions();
-      return map_each(inner, recurse) != inner || matches(node.op);
+      return map_each(inner, recurse) != inner || matches(node);
     };
     if (std::ranges::none_of(region->nodes(), changes)) return region;
 
     return build(types_of(region->parameters()), [&](const Values& parameters) {
       return interpret(*region, parameters, [&](const Node& node, Values operands) {
-        Op op = node.op.map_regions(recurse);
-        if (matches(op)) return retype(expand(op, operands), node.types);
-        return emit_all(std::move(op), std::move(operands));
+        Node mapped = {node.op.map_regions(recurse), std::move(operands), node.types};
+        if (matches(mapped)) return retype(expand(mapped.op, mapped.operands), node.types);
+        return emit_all(std::move(mapped.op), std::move(mapped.operands));
       });
     });
   });

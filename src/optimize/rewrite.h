@@ -27,7 +27,7 @@ ir::Region apply_recursively(
 
 /// Replaces each op that `matches` by what `expand` emits, in regions first. A graph with nothing
 /// to replace is returned as it is.
-ir::Region replace_ops(const ir::Region& graph, bool (*matches)(const ir::Op&),
+ir::Region replace_ops(const ir::Region& graph, bool (*matches)(const ir::Node&),
                        ir::Values (*expand)(const ir::Op&, const ir::Values& operands));
 
 /// Whether some node of the graph, or of a region at any depth, satisfies `test`.

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "base/float_format.h"
 #include "driver/compiled.h"
 #include "ir/build.h"
 #include "ir/evaluate.h"
@@ -19,10 +20,27 @@ using ir::UnaryKind;
 using ir::Value;
 using ir::Values;
 
-constexpr std::array real_types = {bool_,  int8,   int16,   int32,    int64,   uint8,  uint16,
-                                   uint32, uint64, float16, bfloat16, float32, float64};
+std::vector<DType> real_types() {
+  std::vector<DType> types(all_dtypes().begin(), all_dtypes().end());
+  std::erase_if(types, is_complex);
+  return types;
+}
+
+/// Every value of a narrow type, but for those whose products may be flushed to zero in float32.
+std::vector<Scalar> every_value(DType dtype) {
+  std::vector<Scalar> values;
+  const ir::Literal element(Type{dtype});
+  for (int code = 0; code < 1 << bit_width(dtype); ++code) {
+    *element.data() = static_cast<std::byte>(code);
+    const Scalar value = load(element);
+    if (!std::isnormal(value.real()) || std::abs(std::ilogb(value.real())) < 64)
+      values.push_back(value);
+  }
+  return values;
+}
 
 std::vector<Scalar> edge_cases(DType dtype) {
+  if (is_narrow(dtype)) return every_value(dtype);
   std::vector<Scalar> cases;
   if (is_float(dtype)) {
     // Among them, values that a second rounding, on the way to a small float, would get wrong.
@@ -137,11 +155,60 @@ TEST_P(Elementwise, ConstantOperandsMatchTheReference) {
 
 TEST_P(Elementwise, ConversionsRoundOnce) {
   expect_as_reference(GetParam(), [](Value a, Value /*unused*/) {
-    return map_each(real_types, [&](DType dtype) { return convert(a, dtype); });
+    return map_each(real_types(), [&](DType dtype) { return convert(a, dtype); });
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(, Elementwise, testing::ValuesIn(real_types),
+/// Each value of a narrow float, each tie between two, and their neighbours in `source`.
+ir::Literal rounding_cases(DType dtype, DType source) {
+  const FloatFormat& format = float_format(dtype);
+  const double nudge = float_format(source).epsilon();
+  std::vector<double> cases;
+  for (std::uint64_t code = format.only_powers ? 2 : 1; code <= format.largest_code(); ++code) {
+    const double value = format.decode(code);
+    const double half_gap = (value - format.decode(code - 1)) / 2;
+    for (const double x : {value - half_gap, value, value + half_gap}) {
+      for (const double scale : {1 - nudge, 1.0, 1 + nudge})
+        append(cases, std::array{x * scale, -x * scale});
+    }
+  }
+  return test::literal({source, {std::ssize(cases)}}, cases);
+}
+
+TEST(NarrowFloats, RoundAsTheReferenceAtEveryTie) {
+  ir::Literals arguments;
+  std::vector<DType> targets;
+  for (const DType dtype : all_dtypes()) {
+    if (!is_narrow(dtype) || !is_float(dtype)) continue;
+    for (const DType source : {float32, float64}) {
+      arguments.push_back(rounding_cases(dtype, source));
+      targets.push_back(dtype);
+    }
+  }
+  const ir::Region graph = ir::build(map_each(arguments, &ir::Literal::type), [&](Values x) {
+    for (size_t i = 0; i < targets.size(); ++i) x[i] = convert(x[i], targets[i]);
+    return x;
+  });
+  EXPECT_TRUE(test::near(test::Compiled{}(graph, arguments), ir::evaluate(*graph, arguments)));
+}
+
+TEST(NarrowTypes, PackLowBitsFirstAndIgnoreTheRestOfAByte) {
+  const ir::Literal bytes = test::literal({uint8, {4}}, {0xF1, 0x02, 0xFF, 0x08});
+  const ir::Literals arguments = {{{int4, {4}}, bytes.memory()}};
+  const ir::Region graph = ir::build(Types{arguments[0].type()}, [](const Values& x) {
+    const Value word = emit(ir::Bitcast{uint16}, x[0]);
+    return Values{word, convert(x[0], int32), emit(ir::Bitcast{float4_e2m1fn}, word),
+                  emit(ir::Bitcast{uint2}, x[0])};
+  });
+  const ir::Literals expected = {test::literal({uint16}, {0x8F21}),
+                                 test::literal({int32, {4}}, {1, 2, -1, -8}),
+                                 test::literal({float4_e2m1fn, {4}}, {0.5, 1, -6, -0.0}),
+                                 test::literal({uint2, {4, 2}}, {1, 0, 2, 0, 3, 3, 0, 2})};
+  EXPECT_TRUE(test::near(ir::evaluate(*graph, arguments), expected));
+  EXPECT_TRUE(test::near(test::Compiled{}(graph, arguments), expected));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Elementwise, testing::ValuesIn(real_types()),
                          testing::PrintToStringParamName());
 
 }  // namespace

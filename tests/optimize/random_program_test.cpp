@@ -84,7 +84,7 @@ TEST(RandomPrograms, ReachEveryOp) {
 
 TEST(RandomPrograms, ExposeAWrongRewriteAndShrinkToIt) {
   const test::Runner run_without_reversing = [](const Region& graph, const Literals& arguments) {
-    const auto is_reverse = [](const Op& op) { return op.is<Reverse>(); };
+    const auto is_reverse = [](const Node& node) { return node.op.is<Reverse>(); };
     return evaluate(*replace_ops(graph, is_reverse, [](const Op&, const Values& x) { return x; }),
                     arguments);
   };

@@ -138,6 +138,16 @@ void conversion(Generator& g) {
   g.keep(g.any_as(dtype, g.any_grade(dtype)));
 }
 
+/// Later moves take the result as they take any exact float.
+void narrow_float(Generator& g) {
+  const DType dtype =
+      g.one_of({float4_e2m1fn, float6_e2m3fn, float6_e3m2fn, float8_e3m4, float8_e4m3,
+                float8_e4m3fn, float8_e4m3fnuz, float8_e4m3b11fnuz, float8_e5m2, float8_e5m2fnuz});
+  const Sample a = g.any_as(dtype, Grade::exact);
+  const BinaryKind kind = g.one_of({add, multiply, divide, maximum});
+  g.keep({binary(kind, a.value, g.like(a, a.shape()).value), {.spread = 18}});
+}
+
 void make_complex(Generator& g) {
   const DType part = g.one_of({float32, float64});
   const Sample re = g.any_as(part, g.any_grade(part));
@@ -157,7 +167,8 @@ void bitcast(Generator& g) {
     x.value = select(compare(Comparison::eq, x.value, x.value), x.value, full_like(x.value, 3));
   }
   const DType dtype = g.integer_dtype();
-  const int ratio = itemsize(dtype) / itemsize(x.dtype());
+  const int ratio = bit_width(dtype) / bit_width(x.dtype());
+  if (bit_width(x.dtype()) == 6) return;
   if (ratio > 1) {
     if (is_float(x.dtype())) return;
     x = g.like(x, inserted(x.shape(), x.rank(), ratio));
@@ -197,7 +208,7 @@ std::vector<Move> elementwise_moves() {
       {math_function, 6, 6, 10}, {quotient_or_power, 2, 2, 4}, {math_at_special_values, 1, 0, 0},
       {comparison, 2, 1, 0},     {selection, 3, 2, 2},         {conversion, 4, 3, 0},
       {make_complex, 1, 0, 0},   {bitcast, 2, 1, 0},           {threefry, 1, 1, 0},
-      {iota, 1, 1, 1},
+      {iota, 1, 1, 1},           {narrow_float, 2, 1, 0},
   };
 }
 

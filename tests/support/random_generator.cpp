@@ -83,6 +83,7 @@ DType Generator::any_dtype() {
 }
 
 DType Generator::integer_dtype() {
+  if (chance(0.1)) return one_of({int1, int2, int4, int4, uint1, uint2, uint4});
   return one_of({int8, int16, int32, int32, int32, int64, uint8, uint16, uint32, uint64});
 }
 

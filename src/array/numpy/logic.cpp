@@ -90,7 +90,9 @@ Array isfinite(const Operand& x) {
 Array signbit(const Operand& x) {
   const Entry entry("signbit", x);
   check_real(x);
-  return (is_float(x.dtype()) ? bitcast(x, signed_type(itemsize(x.dtype()))) : Array(x)) < 0;
+  if (!is_float(x.dtype())) return Array(x) < 0;
+  const Array wide = is_narrow(x.dtype()) ? widen(x) : Array(x);
+  return bitcast(wide, signed_type(itemsize(wide.dtype()))) < 0;
 }
 
 Array isclose(const Operand& a, const Operand& b, double rtol, double atol) {

@@ -169,11 +169,15 @@ std::ostream& operator<<(std::ostream& out, const Operand& x) {
   const api::Entry entry("print", x);
   if (detail::state_of(x, "print").tracer != nullptr && !detail::has_value(x))
     return out << "Traced<" << x.type() << ">";
-  const ir::Literal literal = detail::to_literal(x, "print");
+  ir::Literal literal = detail::to_literal(x, "print");
   if (x.size() == 0) return out << "[]";
+  if (is_narrow(x.dtype())) {
+    const ir::Convert widen{arithmetic_type(x.dtype())};
+    literal = widen.evaluate(widen.infer(literal.type()), literal);
+  }
 
   const bool summarize = x.size() > summary_threshold;
-  Cells cells = dispatch(x.dtype(), [&]<class T>(std::type_identity<T>) {
+  Cells cells = dispatch(literal.type().dtype, [&]<class T>(std::type_identity<T>) {
     const std::span<const T> elements = literal.elements<T>();
     const auto element = [&](int64_t offset) { return elements[offset]; };
     return format_cells(map_each(shown_offsets(x.shape(), summarize), element));

@@ -2,7 +2,6 @@
 
 #include <gradix/elementwise.h>
 
-#include <limits>
 #include <utility>
 
 #include "array/bind.h"
@@ -22,7 +21,14 @@ api::Promoted weak_default(int category) {
   return {defaults[category], category > 0};
 }
 
+/// As in JAX, a narrow type is kept apart, since no wider type is the evident one to meet in.
+void check_joinable(DType a, DType b) {
+  api::check(a == b || (!is_narrow(a) && !is_narrow(b)),
+             "cannot mix {} and {} without an explicit astype", a, b);
+}
+
 api::Promoted join_integers(DType a, DType b) {
+  check_joinable(a, b);
   if (is_signed(a) == is_signed(b)) return {itemsize(a) >= itemsize(b) ? a : b};
   if (is_signed(b)) std::swap(a, b);
   if (b == uint64) return {float32, true};
@@ -30,14 +36,14 @@ api::Promoted join_integers(DType a, DType b) {
 }
 
 DType join_floats(DType a, DType b) {
+  check_joinable(a, b);
   if (a == b) return a;
   return a == float64 || b == float64 ? float64 : float32;
 }
 
 template <class Integer>
 bool fits(Integer value, DType dtype) {
-  const int magnitude_bits = bit_width(dtype) - (is_signed(dtype) ? 1 : 0);
-  const std::uint64_t highest = std::numeric_limits<std::uint64_t>::max() >> (64 - magnitude_bits);
+  const std::uint64_t highest = highest_integer(dtype);
   const int64_t lowest = is_signed(dtype) ? -static_cast<int64_t>(highest) - 1 : 0;
   return std::cmp_greater_equal(value, lowest) && std::cmp_less_equal(value, highest);
 }

@@ -76,10 +76,11 @@ Value Convert::transpose(Value cotangent, const Slot& x) const {
 }
 
 Type Bitcast::infer(const Type& x) const {
-  require((x.dtype == bool_) == (dtype == bool_) && is_complex(x.dtype) == is_complex(dtype), name,
-          "cannot reread {} as {}", x, dtype);
-  const int from = itemsize(x.dtype);
-  const int to = itemsize(dtype);
+  const int from = bit_width(x.dtype);
+  const int to = bit_width(dtype);
+  require((x.dtype == bool_) == (dtype == bool_) && is_complex(x.dtype) == is_complex(dtype) &&
+              std::max(from, to) % std::min(from, to) == 0,
+          name, "cannot reread {} as {}", x, dtype);
   Type result = x.with(dtype);
   if (to < from) result.shape.emplace_back(from / to);
   if (to > from) {
@@ -91,11 +92,21 @@ Type Bitcast::infer(const Type& x) const {
 }
 
 Literal Bitcast::evaluate(const Type& result, const Literal& x) const {
-  return {result, x.memory()};
+  // Elements under a byte are not packed in memory, so their bits move one at a time.
+  const int from = std::min(bit_width(x.type().dtype), 8);
+  const int to = std::min(bit_width(dtype), 8);
+  if (from == to) return {result, x.memory()};
+  const Literal regrouped(result);
+  const int64_t bytes = result.bytes().value();
+  std::fill_n(regrouped.data(), bytes, std::byte{0});
+  for (int64_t bit = 0; bit < bytes * to; ++bit) {
+    regrouped.data()[bit / to] |= (x.data()[bit / from] >> bit % from & std::byte{1}) << bit % to;
+  }
+  return regrouped;
 }
 
 Batched Bitcast::batch(Extent batch_size, const Batched& x) const {
-  const bool consumes_last_axis = itemsize(dtype) > itemsize(x.value.dtype());
+  const bool consumes_last_axis = bit_width(dtype) > bit_width(x.value.dtype());
   const int axis = consumes_last_axis ? std::min(*x.axis, x.value.rank() - 2) : *x.axis;
   return {emit(*this, batch_at(x, axis, batch_size)), axis};
 }

@@ -130,7 +130,7 @@ struct Convert {
   Value transpose(Value cotangent, const Slot& x) const;
 };
 
-/// Rereads the bytes. A narrower type adds a last axis; a wider type removes it.
+/// Rereads the bits. A narrower type adds a last axis, low bits first; a wider type removes it.
 struct Bitcast {
   static constexpr std::string_view name = "bitcast_convert";
   static constexpr Traits traits = {.operands = 1, .derivative = Derivative::zero};

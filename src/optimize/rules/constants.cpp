@@ -17,7 +17,8 @@ constexpr int64_t max_folded_elements = 64;
 
 /// An empty array is a broadcast zero, whatever made it.
 Values empty_results(const Node& node) {
-  if (std::ranges::none_of(node.types, is_empty) || is_uniform(node.result(), 0)) return {};
+  if (std::ranges::none_of(node.types, is_empty) || uniform_literal(node.result()) != nullptr)
+    return {};
   return map_each(node.results(), [](Value x) { return is_empty(x.type()) ? zeros(x.type()) : x; });
 }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "base/float_format.h"
 #include "ir/build.h"
 #include "ir/scalar.h"
 #include "optimize/rewrite.h"
@@ -52,11 +53,13 @@ Values divide_by_power_of_two(const Binary& op, const Node& node) {
   const Literal* literal = uniform_literal(divisor);
   if (op.kind != divide || literal == nullptr || !is_float(divisor.dtype())) return {};
   const double number = load(*literal).real();
-  const int max_exponent = divisor.dtype() == float16   ? 14
-                           : divisor.dtype() == float64 ? 1022
-                                                        : 126;
+  const FloatFormat& format = float_format(divisor.dtype());
+  const auto is_normal = [&](double x) {
+    return format.smallest_normal() <= std::abs(x) && std::abs(x) <= format.largest();
+  };
   int exponent = 0;
-  if (std::abs(std::frexp(number, &exponent)) != 0.5 || std::abs(exponent - 1) > max_exponent) {
+  if (std::abs(std::frexp(number, &exponent)) != 0.5 || !is_normal(number) ||
+      !is_normal(1 / number)) {
     return {};
   }
   return {node.operands[0] * full_like(divisor, 1 / number)};
@@ -89,19 +92,14 @@ Values identity_cast(const Node& node) {
   return node.operands;
 }
 
-/// Whether every value of type `from` is also one of type `to`.
-bool widens(DType from, DType to) {
-  if (is_complex(to) || to == bool_) return false;
-  if (from == bool_) return true;
-  if (bit_width(to) <= bit_width(from)) return false;
-  return kind_of(from) == kind_of(to) || (is_unsigned(from) && is_signed(to));
-}
-
 /// A conversion that loses nothing makes no difference to the next one.
 Values skip_widening(const Convert& op, const Node& node) {
   const Value wide = node.operands[0];
-  if (made_by<Convert>(wide) == nullptr || !widens(source_of(wide).dtype(), wide.dtype()))
-    return {};
+  if (made_by<Convert>(wide) == nullptr) return {};
+  const DType from = source_of(wide).dtype();
+  // An integer wraps where the same number as a float saturates.
+  const bool keeps_kind = from == bool_ || is_inexact(from) == is_inexact(wide.dtype());
+  if (!keeps_kind || !holds_every_value(wide.dtype(), from)) return {};
   return {convert(source_of(wide), op.dtype)};
 }
 

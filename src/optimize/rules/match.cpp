@@ -24,7 +24,9 @@ const Literal* uniform_literal(Value value) {
 
 bool is_uniform(Value value, double number) {
   const Literal* literal = uniform_literal(value);
-  return literal != nullptr && *literal == Literal::scalar(value.dtype(), number);
+  // A narrow type may lack the number, and then holds another in its place.
+  return literal != nullptr && *literal == Literal::scalar(value.dtype(), number) &&
+         load(*literal).to(float64).real() == number;
 }
 
 std::optional<int64_t> uniform_integer(Value value) {

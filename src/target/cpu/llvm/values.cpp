@@ -42,6 +42,8 @@ llvm::Constant* integer(llvm::Type* type, int64_t value) {
                                 llvm::APInt(64, value, true).trunc(type->getScalarSizeInBits()));
 }
 
+int register_bits(DType dtype) { return dtype == bool_ ? 1 : 8 * itemsize(dtype); }
+
 }  // namespace
 
 void Emitter::begin_statement(const Axis* lane) {
@@ -54,12 +56,12 @@ void Emitter::begin_statement(const Axis* lane) {
 llvm::Type* Emitter::element_type(DType dtype) const {
   if (dtype == float32) return builder_.getFloatTy();
   if (dtype == float64) return builder_.getDoubleTy();
-  return builder_.getIntNTy(bit_width(dtype));
+  return builder_.getIntNTy(register_bits(dtype));
 }
 
 Value* Emitter::natural(Expr x) {
   if (is_constant(x)) {
-    llvm::Constant* bits = integer(builder_.getIntNTy(bit_width(x.dtype())), x->immediate);
+    llvm::Constant* bits = integer(builder_.getIntNTy(register_bits(x.dtype())), x->immediate);
     return builder_.CreateBitCast(bits, element_type(x.dtype()));
   }
   if (x == lane_.expr()) return lane_numbers();

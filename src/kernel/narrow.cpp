@@ -1,0 +1,101 @@
+#include "kernel/narrow.h"
+
+#include "base/float_format.h"
+#include "kernel/math/floats.h"
+
+namespace gx::kernel {
+namespace {
+
+using math::bits_of;
+
+constexpr int wide_fraction_bits = 23;
+constexpr int wide_bias = 127;
+
+Expr word(std::uint64_t bits) { return from_bits(uint32, bits); }
+Expr word_of(double value) { return bits_of(constant(float32, value)); }
+
+/// How the fields of a narrow float lie against those of a float32.
+struct Alignment {
+  explicit Alignment(const FloatFormat& format)
+      : fraction_shift(wide_fraction_bits - format.fraction_bits),
+        sign_shift(31 - format.exponent_bits - format.fraction_bits),
+        bias_gap(word(static_cast<std::uint64_t>(wide_bias - format.bias) << format.fraction_bits)),
+        subnormal_carrier(constant(float32, std::ldexp(format.smallest_normal(), fraction_shift))) {
+  }
+
+  int fraction_shift;
+  int sign_shift;
+  Expr bias_gap;
+  /// The float32 whose last place is worth the narrow type's least number.
+  Expr subnormal_carrier;
+};
+
+Expr decode(const FloatFormat& format, Expr code) {
+  const Alignment alignment(format);
+  const Expr magnitude = code & format.magnitude_mask();
+  Expr bits = (magnitude + alignment.bias_gap) << alignment.fraction_shift;
+  if (format.only_powers) {
+    bits = max(bits, word_of(format.smallest_normal()));
+  } else {
+    const Expr carrier = alignment.subnormal_carrier;
+    const Expr subnormal = bitcast(float32, bits_of(carrier) | magnitude) - carrier;
+    bits = select(magnitude < 1 << format.fraction_bits, bits_of(subnormal), bits);
+  }
+
+  if (format.has_nan()) {
+    const Expr is_special = format.specials == FloatFormat::Specials::negative_zero
+                                ? equal(code, word(format.nan_code()))
+                                : magnitude > word(format.largest_code());
+    bits = select(is_special, word_of(math::not_a_number), bits);
+  }
+  if (format.has_infinity()) {
+    bits = select(equal(magnitude, word(format.overflow_code())), word_of(math::infinity), bits);
+  }
+  return bitcast(float32, bits | (code & format.sign_mask()) << alignment.sign_shift);
+}
+
+Expr encode(const FloatFormat& format, Expr x) {
+  const Alignment alignment(format);
+  const int shift = alignment.fraction_shift;
+  const Expr magnitude = bits_of(abs(x));
+  // Without a fraction the last place is the implicit leading 1, so a tie always rounds up.
+  const Expr is_odd = format.fraction_bits == 0 ? word(1) : (magnitude >> shift) & 1;
+  const Expr rounded = (magnitude + word((1U << (shift - 1)) - 1) + is_odd) >> shift;
+  Expr code = min(rounded - alignment.bias_gap, word(format.overflow_code()));
+
+  if (format.only_powers) {
+    code = select(magnitude < word_of(1.5 * format.smallest_normal()), word(0), code);
+    return select(bitcast(int32, x) > 0.0, code, word(format.nan_code()));
+  }
+  const Expr carrier = alignment.subnormal_carrier;
+  code =
+      select(abs(x) < format.smallest_normal(), bits_of(abs(x) + carrier) - bits_of(carrier), code);
+  code = select(is_nan(x), word(format.nan_code()), code);
+  const Expr with_sign = code | math::sign_bit(x) >> alignment.sign_shift;
+  return format.has_negative_zero() ? with_sign : select(equal(code, 0.0), code, with_sign);
+}
+
+}  // namespace
+
+Expr extend(DType byte, Expr x) {
+  if (!is_signed(byte)) return bitcast(byte, x) & width_mask(x.dtype());
+  const int spare = 8 - bit_width(x.dtype());
+  return bitcast(byte, x) << spare >> spare;
+}
+
+Expr widen(Expr x) {
+  const DType wide = arithmetic_type(x.dtype());
+  if (!is_narrow(x.dtype())) return cast(wide, x);
+  if (is_integer(wide)) return extend(wide, x);
+  const FloatFormat& format = float_format(x.dtype());
+  if (is_constant(x)) return constant(wide, format.decode(x->immediate));
+  return decode(format, cast(uint32, bits_of(x)));
+}
+
+Expr narrow(DType dtype, Expr x) {
+  if (!is_narrow(dtype)) return cast(dtype, x);
+  if (is_integer(dtype)) return bitcast(dtype, x & width_mask(dtype));
+  return bitcast(dtype, cast(uint8, encode(float_format(dtype), x)));
+}
+
+}  // namespace gx::kernel
