@@ -36,6 +36,7 @@ target_link_libraries(gradix_target PRIVATE LLVM)
 target_link_options(gradix_driver INTERFACE LINKER:--build-id=sha1)
 
 include(cmake/Library.cmake)
+include(cmake/Command.cmake)
 add_subdirectory(examples)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -20,7 +20,8 @@ struct Options {
   std::vector<int> donated;
   /// Whether to run the verifier after every pass.
   bool verify = false;
-  /// Receives the program's text at each stage: "graph", "fused", "kernel", "vector" and "llvm".
+  /// Receives the program's text at each stage: "graph", "fused", "kernel", "vector", "llvm",
+  /// "asm".
   std::function<void(std::string_view stage, const std::string& text)> inspect;
   /// Where machine code is kept, if anywhere. Inspection does not use it.
   DiskCache* cache = DiskCache::of_process();

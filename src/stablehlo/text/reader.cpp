@@ -162,6 +162,8 @@ Reader::ValueTypes Reader::generic(Operation& op) {
 }  // namespace text
 
 Module read_text(std::string_view source, std::string_view file_name) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (source.starts_with(byte_order_mark)) source.remove_prefix(byte_order_mark.size());
   text::Scanner in(source);
   Budget budget(source.size());
   Source ops;

@@ -83,7 +83,13 @@ std::vector<std::string> generate(kernel::Program program, const Hardware& hardw
     }
     module->add(function, program);
   }
-  if (inspect) inspect("llvm", fmt::to_string(fmt::join(map_each(modules, &Module::text), "\n")));
+  if (inspect) {
+    Module whole(hardware);
+    for (const auto& [name, define] : routines) whole.add(define(), {});
+    for (const Function& function : functions) whole.add(function, program);
+    inspect("llvm", whole.text());
+    inspect("asm", std::move(whole).assembly());
+  }
 
   for (size_t i = 1; i < modules.size(); ++i)
     objects.push_back(compile_in_background(std::move(modules[i])));

@@ -17,7 +17,7 @@ lower::Machine machine(const Hardware& hardware);
 using Inspector = std::function<void(std::string_view stage, const std::string& text)>;
 
 /// Compiles a program to relocatable objects that follow runtime/abi.h. `inspect`, if given, sees
-/// the stages "vector" and "llvm".
+/// the stages "vector", "llvm" and "asm".
 std::vector<std::string> generate(kernel::Program program, const Hardware& hardware,
                                   const Inspector& inspect);
 

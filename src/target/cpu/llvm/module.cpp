@@ -59,6 +59,18 @@ struct Module::State {
     module.setDataLayout(machine->createDataLayout());
   }
 
+  // The emitter shares and hoists values itself, so one pass is enough: locals go to registers.
+  std::string emit(llvm::CodeGenFileType format) {
+    llvm::SmallString<0> object;
+    llvm::raw_svector_ostream stream(object);
+    llvm::legacy::PassManager passes;
+    passes.add(llvm::createSROAPass());
+    const bool failed = machine->addPassesToEmitFile(passes, stream, nullptr, format);
+    expect(!failed, "a target that writes objects");
+    passes.run(module);
+    return std::string(object);
+  }
+
   Hardware hardware;
   std::unique_ptr<llvm::TargetMachine> machine;
   llvm::LLVMContext context;
@@ -91,18 +103,12 @@ std::string Module::text() const {
   return text;
 }
 
-// The emitter shares and hoists values itself, so one pass is enough: locals go to registers.
 std::string Module::compile() && {
-  const std::unique_ptr<State> state = std::move(state_);
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
-  passes.add(llvm::createSROAPass());
-  const bool failed = state->machine->addPassesToEmitFile(passes, stream, nullptr,
-                                                          llvm::CodeGenFileType::ObjectFile);
-  expect(!failed, "a target that writes objects");
-  passes.run(state->module);
-  return std::string(object);
+  return std::exchange(state_, nullptr)->emit(llvm::CodeGenFileType::ObjectFile);
+}
+
+std::string Module::assembly() && {
+  return std::exchange(state_, nullptr)->emit(llvm::CodeGenFileType::AssemblyFile);
 }
 
 }  // namespace gx::cpu

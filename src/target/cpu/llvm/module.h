@@ -22,6 +22,8 @@ class Module {
   std::string text() const;
   /// Needs no kernel::Context, so any thread may call it.
   std::string compile() &&;
+  /// The same code, as text.
+  std::string assembly() &&;
 
  private:
   struct State;

@@ -1,0 +1,55 @@
+#include "cli/commands.h"
+
+#include <fmt/format.h>
+
+#include "cli/assertions.h"
+#include "cli/npy.h"
+#include "driver/compile.h"
+#include "ir/print.h"
+
+namespace gx::cli {
+namespace {
+
+/// All of a small array, or the first elements of a large one.
+std::string summary(const ir::Literal& array) {
+  constexpr int64_t most_elements = 64;
+  constexpr int64_t first_elements = 8;
+  const int64_t count = array.type().size().value();
+  if (count == 0) return "[]";
+  if (count <= most_elements) return ir::to_text(array);
+  std::string text =
+      ir::to_text(ir::Literal({array.type().dtype, {first_elements}}, array.memory()));
+  return text.insert(text.size() - 1, ", ...");
+}
+
+}  // namespace
+
+void run(const Request& request, std::uint64_t seed, const std::string& output) {
+  const Job job = load(request);
+  const ir::Literals inputs = arguments(job, seed);
+  const ir::Literals outputs = map_each(
+      job.program.results, [](const stablehlo::Port& port) { return ir::Literal(port.type); });
+  driver::compile(job.program.graph)
+      ->run(map_each(inputs, [](const ir::Literal& x) -> const void* { return x.data(); }),
+            map_each(outputs, [](const ir::Literal& x) -> void* { return x.data(); }));
+
+  ir::Literals results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (job.program.results[i].is_token) continue;
+    fmt::print("result {}: {} = {}\n", results.size(), outputs[i].type(), summary(outputs[i]));
+    results.push_back(outputs[i]);
+  }
+  if (assertions_held() > 0) fmt::print("assertions held: {}\n", assertions_held());
+  if (!output.empty()) save_arrays(output, results);
+}
+
+void inspect(const Request& request, const std::string& stage) {
+  const auto print = [&](std::string_view reached, const std::string& text) {
+    if (reached == stage) fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
+  };
+  driver::compile(load(request).program.graph, {.inspect = print});
+}
+
+void list_devices() { fmt::print("cpu:0  {}\n", runtime::host_hardware().text()); }
+
+}  // namespace gx::cli

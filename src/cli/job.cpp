@@ -1,0 +1,128 @@
+#include "cli/job.h"
+
+#include <random>
+
+#include "cli/assertions.h"
+#include "cli/files.h"
+#include "cli/npy.h"
+#include "ir/scalar.h"
+#include "stablehlo/exported.h"
+#include "stablehlo/read.h"
+
+namespace gx::cli {
+namespace {
+
+using stablehlo::ValueType;
+
+stablehlo::Function& entry_function(stablehlo::Module& module, const Request& request) {
+  if (request.entry.empty() && module.functions.size() == 1) return module.functions[0];
+  const std::string name = request.entry.empty() ? "main" : request.entry;
+  const auto found = std::ranges::find(module.functions, name, &stablehlo::Function::name);
+  require(found != module.functions.end(), request.file,
+          "there is no function @{}; name one with --entry", name);
+  return *found;
+}
+
+void collect_tensors(ValueType& type, std::vector<ValueType*>& tensors) {
+  if (type.kind == ValueType::Kind::tensor) tensors.push_back(&type);
+  for (ValueType& member : type.members) collect_tensors(member, tensors);
+}
+
+/// NumPy's defaults are 64 bits wide, so floats are rounded, and integers converted if they fit.
+ir::Literal with_dtype(const StoredArray& input, DType dtype) {
+  const Type& type = input.value.type();
+  if (input.is_raw) {
+    require(itemsize(dtype) == itemsize(type.dtype) && (is_narrow(dtype) || dtype == bfloat16),
+            input.name, "it holds raw {}-byte elements, but the program takes {}",
+            itemsize(type.dtype), dtype);
+    return {type.with(dtype), input.value.memory()};
+  }
+  if (type.dtype == dtype) return input.value;
+  require(is_integer(dtype) ? is_integer(type.dtype) : kind_of(dtype) == kind_of(type.dtype),
+          input.name, "it holds {}, but the program takes {}", type.dtype, dtype);
+  const ir::Literal converted(type.with(dtype));
+  for (int64_t i = 0; i < type.size().value(); ++i) {
+    const ir::Scalar value = ir::load(input.value, i);
+    require(!is_integer(dtype) || value.to(dtype).index() == value.index(), input.name,
+            "element {} does not fit the program's {}", i, dtype);
+    ir::store(converted, i, value);
+  }
+  return converted;
+}
+
+/// Checks an input against its parameter, and fills in the lengths that the latter leaves open.
+ir::Literal fit(const StoredArray& input, ValueType& parameter) {
+  const std::vector<int64_t> shape = map_each(input.value.type().shape, &Extent::value);
+  const auto fits = [](int64_t given, int64_t declared) {
+    return declared == stablehlo::dynamic_size || declared == given;
+  };
+  require(std::ranges::equal(shape, parameter.shape, fits), input.name,
+          "it holds {}, but the program takes a {}", input.value.type(), parameter.text());
+  parameter.shape = shape;
+  return with_dtype(input, parameter.dtype);
+}
+
+void require_count(const std::vector<StoredArray>& inputs, size_t count, const Request& request) {
+  require(inputs.size() == count, request.file, "the program takes {} arrays, and {} were given",
+          count, inputs.size());
+}
+
+/// Floats are uniform in [0, 1), so that logarithms and roots are defined; integers in [0, 10).
+ir::Literal random_array(const Type& type, std::mt19937_64& engine) {
+  const auto uniform = [&] { return std::ldexp(static_cast<double>(engine() >> 11), -53); };
+  const ir::Literal array(type);
+  for (int64_t i = 0; i < type.size().value(); ++i) {
+    ir::store(array, i,
+              is_inexact(type.dtype)
+                  ? ir::Scalar::round(complex128, {uniform(), uniform()})
+                  : ir::Scalar::wrap(int64, engine() % (type.dtype == bool_ ? 2 : 10)));
+  }
+  return array;
+}
+
+}  // namespace
+
+Job load(const Request& request) {
+  const std::string source = read_file(request.file);
+  const bool has_inputs = !request.input_files.empty();
+  std::vector<StoredArray> inputs;
+  for (const std::string& path : request.input_files) append(inputs, load_arrays(path));
+
+  stablehlo::Module module;
+  if (stablehlo::is_exported(source)) {
+    stablehlo::Exported exported = stablehlo::read_exported(source);
+    module = std::move(exported.module);
+    if (has_inputs) {
+      require_count(inputs, exported.argument_count, request);
+      inputs = pick(inputs, exported.kept_arguments);
+    }
+  } else {
+    module = stablehlo::read(source, request.file);
+  }
+
+  stablehlo::Function& entry = entry_function(module, request);
+  std::vector<ValueType*> parameters;
+  for (const stablehlo::ValueId argument : entry.body.arguments) {
+    collect_tensors(entry.value_types[argument], parameters);
+  }
+  if (has_inputs) require_count(inputs, parameters.size(), request);
+  Job job;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (has_inputs) job.inputs.push_back(fit(inputs[i], *parameters[i]));
+    require(parameters[i]->is_static(), request.file,
+            "argument {} is a {}; give input files to fix its shape", i, parameters[i]->text());
+  }
+  job.program =
+      stablehlo::import_module(module, {.entry = entry.name, .extension = find_assertion});
+  return job;
+}
+
+ir::Literals arguments(const Job& job, std::uint64_t seed) {
+  std::mt19937_64 engine(seed);
+  auto next = job.inputs.begin();
+  return map_each(job.program.parameters, [&](const stablehlo::Port& port) {
+    return port.is_token || job.inputs.empty() ? random_array(port.type, engine) : *next++;
+  });
+}
+
+}  // namespace gx::cli

@@ -1,0 +1,53 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+
+namespace {
+
+constexpr int failure = 1;
+constexpr int misuse = 2;
+
+void add_request(CLI::App& command, gx::cli::Request& request) {
+  command.add_option("file", request.file, "StableHLO text or bytecode, or a jax.export artifact")
+      ->required();
+  command.add_option("inputs", request.input_files,
+                     "The arguments in order, as .npy or .npz files");
+  command.add_option("--entry", request.entry, "The function to compile; main by default");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  CLI::App app("Compiles and runs StableHLO programs.", "gradix");
+  app.set_version_flag("--version", "gradix " GRADIX_VERSION);
+  app.require_subcommand(1);
+  gx::cli::Request request;
+
+  std::uint64_t seed = 0;
+  std::string output;
+  CLI::App& run = *app.add_subcommand("run", "Run a program on the given inputs, or random ones");
+  add_request(run, request);
+  run.add_option("--seed", seed, "The seed of random inputs");
+  run.add_option("-o,--output", output, "Save the results to this .npy or .npz file");
+  run.callback([&] { gx::cli::run(request, seed, output); });
+
+  std::string stage = "graph";
+  CLI::App& inspect = *app.add_subcommand("inspect", "Print what the compiler makes of a program");
+  add_request(inspect, request);
+  inspect.add_option("--stage", stage, "The stage to print; graph by default")
+      ->check(CLI::IsMember({"graph", "fused", "kernel", "vector", "llvm", "asm"}));
+  inspect.callback([&] { gx::cli::inspect(request, stage); });
+
+  app.add_subcommand("devices", "List the devices and their features")
+      ->callback(gx::cli::list_devices);
+
+  try {
+    app.parse(argc, argv);
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : misuse;
+  } catch (const std::exception& error) {
+    std::cerr << "gradix: " << error.what() << '\n';
+    return failure;
+  }
+}
