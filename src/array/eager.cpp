@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "array/executables.h"
-#include "array/recent_cache.h"
 #include "array/trace.h"
+#include "base/recent_cache.h"
 #include "ir/build.h"
 
 namespace gx::detail {
@@ -25,56 +25,19 @@ struct Plan {
   std::string_view op;
   Types results;
   /// None if the results have no elements.
-  std::shared_ptr<const runtime::Executable> executable;
-  std::vector<int64_t> sizes;
+  driver::SizedExecutable executable;
 };
 
-bool is_elementwise(const ir::Op& op) {
-  return op.is<ir::Unary, ir::Binary, ir::Compare, ir::Select, ir::Convert, ir::Threefry,
-               ir::StopGradient>();
-}
-
-/// An elementwise request over as few axes as its broadcasts allow, and at least one.
-Request merge_axes(const Request& request) {
-  const Extents& shape = request.call.operands[0].shape;
-  const auto is_stored = [&](int axis) {
-    return map_each(request.stored,
-                    [&](const Axes& axes) { return shape.empty() || contains(axes, axis); });
-  };
-  Extents merged;
-  Request result{request.call, std::vector<Axes>(request.stored.size())};
-  for (int axis = 0; axis == 0 || axis < std::ssize(shape); ++axis) {
-    const std::vector<bool> stored = is_stored(axis);
-    if (axis == 0 || stored != is_stored(axis - 1)) {
-      for (size_t i = 0; i < stored.size(); ++i) {
-        if (stored[i]) result.stored[i].push_back(static_cast<int>(merged.size()));
-      }
-      merged.emplace_back(1);
-    }
-    if (!shape.empty()) merged.back() *= shape[axis];
-  }
-  for (Type& operand : result.call.operands) operand.shape = merged;
-  return result;
-}
-
-/// The request's graph over run-time sizes, whose values are appended to `sizes`.
-ir::Region graph_for_any_size(const Request& request, std::vector<int64_t>& sizes) {
-  const auto generalize = [&](Extent extent) {
-    sizes.push_back(extent.value());
-    return Extent::symbol(static_cast<int>(sizes.size()) - 1);
-  };
+ir::Region graph_for(const Request& request) {
   const auto& [op, types] = request.call;
   ir::Builder builder;
   ir::Values operands;
   for (size_t i = 0; i < types.size(); ++i) {
-    Extents shape =
-        i > 0 && is_elementwise(op) ? operands[0].shape() : map_each(types[i].shape, generalize);
-    const bool holds_index_vectors = op.is<ir::Gather, ir::Scatter>() && i == types.size() / 2;
-    if (holds_index_vectors) shape.back() = types[i].shape.back();
-    const ir::Value source = builder.parameter({types[i].dtype, pick(shape, request.stored[i])});
-    operands.push_back(ir::broadcast(source, shape, request.stored[i]));
+    const Axes& axes = request.stored[i];
+    const ir::Value source = builder.parameter({types[i].dtype, pick(types[i].shape, axes)});
+    operands.push_back(ir::broadcast(source, types[i].shape, axes));
   }
-  return builder.finish(ir::emit_all(op.map_extents(generalize), operands));
+  return builder.finish(ir::emit_all(op, operands));
 }
 
 Plan make_plan(const Request& request) {
@@ -82,8 +45,7 @@ Plan make_plan(const Request& request) {
   if (std::ranges::all_of(plan.results, [](const Type& type) { return type.size() == 0; })) {
     return plan;
   }
-  plan.executable = executable_for(graph_for_any_size(
-      is_elementwise(request.call.op) ? merge_axes(request) : request, plan.sizes));
+  plan.executable = driver::executable_for_any_size(graph_for(request));
   return plan;
 }
 
@@ -94,7 +56,8 @@ Arrays run(const Plan& plan, std::span<const void* const> arguments) try {
     results.push_back(make_array(type, Memory(type.bytes().value())));
     places.push_back(results.back().state()->memory.data());
   }
-  if (plan.executable != nullptr) plan.executable->run(arguments, places, plan.sizes);
+  const auto& [code, sizes] = plan.executable;
+  if (code != nullptr) code->run(arguments, places, sizes);
   return results;
 } catch (const Error& error) {
   fail_to_compute(plan.op, plan.results, error);
@@ -121,8 +84,9 @@ Arrays run_kernel(const ir::Op& op, std::span<const Array> operands) {
 Arrays run_control(const ir::Op& op, std::span<const Array> operands) {
   const Types types = types_of(operands);
   const auto* call = op.as<ir::Call>();
-  const Plan plan{op.name(), op.infer(types),
-                  executable_for(call != nullptr ? call->body : graph_of(op, types))};
+  const Plan plan{op.name(),
+                  op.infer(types),
+                  {driver::executable_for(call != nullptr ? call->body : graph_of(op, types))}};
   const auto readings =
       map_each(operands, [&](const Array& x) { return Reading(*x.state(), op.name()); });
   return run(plan, map_each(readings, [](const Reading& reading) -> const void* {

@@ -1,22 +1,11 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
 #include <string_view>
-#include <vector>
 
+#include "driver/reuse.h"
 #include "ir/graph.h"
-#include "runtime/executable.h"
 
 namespace gx::detail {
-
-/// The graph's compiled code. Small programs are also remembered by their structure, so that one
-/// that is traced anew is not compiled anew.
-std::shared_ptr<const runtime::Executable> executable_for(const ir::Region& graph,
-                                                          const std::vector<int>& donated = {});
-
-/// How many programs the array API has compiled in this process.
-std::int64_t compilation_count();
 
 /// Throws `cause`, such as a failed allocation, again with what was being computed. It names the
 /// array function that the user called, or else `op`.

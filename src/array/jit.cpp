@@ -68,7 +68,7 @@ struct JitEntry : std::enable_shared_from_this<JitEntry> {
   const runtime::Executable& executable() const {
     const runtime::Executable* code = compiled.load(std::memory_order_acquire);
     if (code == nullptr) {
-      code = executable_for(staged.graph, donated).get();  // The graph keeps it alive.
+      code = driver::executable_for(staged.graph, donated).get();  // The graph keeps it alive.
       compiled.store(code, std::memory_order_release);
     }
     return *code;

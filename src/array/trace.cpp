@@ -4,7 +4,7 @@
 
 #include "array/bind.h"
 #include "array/executables.h"
-#include "array/recent_cache.h"
+#include "base/recent_cache.h"
 
 namespace gx::detail {
 namespace {

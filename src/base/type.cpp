@@ -10,6 +10,14 @@ bool Type::is_static() const { return std::ranges::all_of(shape, &Extent::is_sta
 
 std::string Type::text() const { return fmt::format("{}[{}]", dtype, fmt::join(shape, ",")); }
 
+size_t hash_types(size_t seed, const Types& types) {
+  for (const Type& type : types) {
+    seed = hash_combine(seed, static_cast<size_t>(type.dtype));
+    for (const Extent extent : type.shape) seed = hash_combine(seed, extent.hash());
+  }
+  return seed;
+}
+
 Axes axis_range(int first, int last) {
   Axes axes;
   for (int axis = first; axis < last; ++axis) axes.push_back(axis);

@@ -30,6 +30,8 @@ struct Type {
 
 using Types = std::vector<Type>;
 
+size_t hash_types(size_t seed, const Types& types);
+
 /// first, first + 1, ... up to but not including last.
 Axes axis_range(int first, int last);
 /// The axes of an array of this rank that are not in `axes`, in order.

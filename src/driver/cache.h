@@ -22,19 +22,25 @@ std::string code_key(const kernel::Program& program, const Hardware& hardware);
 /// GRADIX_CACHE_DIR, or else gradix in the user's cache folder. Empty if there is to be no cache.
 std::filesystem::path cache_folder();
 
-/// One file for each key. Threads and processes may share a folder. Whatever goes wrong with the
-/// folder or a file is a miss.
-class DiskCache {
+class CodeCache {
  public:
   using Objects = std::vector<std::string>;
 
+  virtual ~CodeCache() = default;
+  /// What is stored under the key; else what `make` gives, which is then stored.
+  virtual Objects get(const std::string& key, const std::function<Objects()>& make) = 0;
+};
+
+/// One file for each key. Threads and processes may share a folder. Whatever goes wrong with the
+/// folder or a file is a miss.
+class DiskCache final : public CodeCache {
+ public:
   /// The entries that were used longest ago make way when all take more than `capacity` bytes.
   explicit DiskCache(std::filesystem::path folder, int64_t capacity = int64_t{256} << 20);
   /// The one in `cache_folder`; null if it is turned off, or if builds cannot be told apart.
   static DiskCache* of_process();
 
-  /// What is stored under the key; else what `make` gives, which is then stored.
-  Objects get(const std::string& key, const std::function<Objects()>& make);
+  Objects get(const std::string& key, const std::function<Objects()>& make) override;
 
  private:
   void store(const std::filesystem::path& file, const std::string& bytes);

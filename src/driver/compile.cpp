@@ -12,6 +12,8 @@
 namespace gx::driver {
 namespace {
 
+constinit std::atomic<int64_t> compilations = 0;
+
 /// Gives each result a donated parameter of its type: itself if it is one, else the first left.
 std::vector<std::optional<int>> pair_donations(const ir::Graph& graph, std::vector<int> donated) {
   const ir::Values& results = graph.results();
@@ -66,7 +68,10 @@ std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
   image.objects = options.cache == nullptr || options.inspect
                       ? generate()
                       : options.cache->get(code_key(lowered.program, options.hardware), generate);
+  ++compilations;
   return std::make_shared<const runtime::Executable>(std::move(image));
 }
+
+int64_t compilation_count() { return compilations; }
 
 }  // namespace gx::driver

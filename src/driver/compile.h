@@ -24,11 +24,14 @@ struct Options {
   /// "asm".
   std::function<void(std::string_view stage, const std::string& text)> inspect;
   /// Where machine code is kept, if anywhere. Inspection does not use it.
-  DiskCache* cache = DiskCache::of_process();
+  CodeCache* cache = DiskCache::of_process();
 };
 
 /// Compiles a graph, whose extents may be run-time sizes. Many threads may call it at once.
 std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
                                                    const Options& options = {});
+
+/// How many graphs this process has compiled.
+int64_t compilation_count();
 
 }  // namespace gx::driver

@@ -1,5 +1,5 @@
-#include "array/executables.h"
 #include "array/expected.h"
+#include "driver/compile.h"
 
 namespace gx {
 namespace {
@@ -115,9 +115,9 @@ TEST(Scan, IsNotCompiledAgainWhenACapturedArrayChanges) {
   const Array two = full({}, 2);
   const Array three = full({}, 3);
   EXPECT_EQ(power_of(two).item<int>(), 8);
-  const std::int64_t before = detail::compilation_count();
+  const std::int64_t before = driver::compilation_count();
   EXPECT_EQ(power_of(three).item<int>(), 27);
-  EXPECT_EQ(detail::compilation_count(), before);
+  EXPECT_EQ(driver::compilation_count(), before);
 }
 
 }  // namespace

@@ -5,9 +5,9 @@
 #include <map>
 #include <thread>
 
-#include "array/executables.h"
 #include "array/expected.h"
 #include "array/state.h"
+#include "driver/compile.h"
 
 namespace gx {
 namespace {
@@ -99,20 +99,20 @@ TEST(Jit, CompilesNothingForAWarmCallOrItsGradient) {
   const Array x = ones({7});
   f(x);
   grad(f)(x);
-  const std::int64_t before = detail::compilation_count();
+  const std::int64_t before = driver::compilation_count();
   f(x);
   grad(f)(x);
-  EXPECT_EQ(detail::compilation_count(), before);
+  EXPECT_EQ(driver::compilation_count(), before);
 }
 
 TEST(Program, CompilesAheadOfTheFirstCall) {
   const auto f = jit([](const Array& x) { return tanh(x) * 1.625; });
   const Array x = array({0.0f, 0.0f, 0.0f});
-  const std::int64_t before = detail::compilation_count();
+  const std::int64_t before = driver::compilation_count();
   f.lower(x).compile();
-  EXPECT_EQ(detail::compilation_count(), before + 1);
+  EXPECT_EQ(driver::compilation_count(), before + 1);
   EXPECT_TRUE(holds(f(x), "float32[3]", {0, 0, 0}));
-  EXPECT_EQ(detail::compilation_count(), before + 1);
+  EXPECT_EQ(driver::compilation_count(), before + 1);
 }
 
 TEST(Program, ShowsEachStage) {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-namespace gx::detail {
+namespace gx {
 
 /// A map that keeps at least the `Capacity` keys used last, and at most twice as many.
 template <class Key, class Value, std::size_t Capacity>
@@ -29,4 +29,4 @@ class RecentCache {
   std::unordered_map<Key, Value, Hash> old_;
 };
 
-}  // namespace gx::detail
+}  // namespace gx

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace gx::driver {
+
+struct Generalized {
+  ir::Region graph;
+  /// The run-time sizes for which it is the original graph.
+  std::vector<int64_t> sizes;
+};
+
+/// Whether the graph is short, and free of control flow and of calls out of compiled code.
+bool can_generalize(const ir::Graph& graph);
+
+/// Turns the extents of a static graph into run-time sizes. Two extents share a size where an op
+/// ties them together, not where they happen to be equal, so that the same ops on other shapes give
+/// the same graph.
+Generalized generalize(const ir::Graph& graph);
+
+}  // namespace gx::driver

@@ -1,0 +1,102 @@
+#include "driver/reuse.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/recent_cache.h"
+#include "driver/compile.h"
+#include "driver/generalize.h"
+#include "driver/merge_axes.h"
+
+namespace gx::driver {
+namespace {
+
+/// The cache by structure outlives its programs' owners, so it must not hold on to their data.
+constexpr int64_t most_constant_bytes = 16 << 10;
+
+/// The op as far as its code goes, leaving aside its regions.
+ir::Op attributes_of(const ir::Op& op) {
+  if (op.is<ir::Call>()) return ir::Call{};
+  return op.map_regions([](const ir::Region&) { return ir::Region(); });
+}
+
+struct Summary {
+  size_t hash = 0;
+  int64_t constant_bytes = 0;
+};
+
+const Summary& summarize(const ir::Graph& graph) {
+  return graph.memo().get({}, [&] {
+    Summary summary;
+    for (const ir::Node& node : graph.nodes()) {
+      summary.hash =
+          hash_types(hash_combine(summary.hash, attributes_of(node.op).hash()), node.types);
+      if (node.op.is<ir::Constant>()) summary.constant_bytes += node.types[0].bytes().value();
+      for (const ir::Region& region : node.op.regions()) {
+        summary.hash = hash_combine(summary.hash, summarize(*region).hash);
+        summary.constant_bytes += summarize(*region).constant_bytes;
+      }
+    }
+    return summary;
+  });
+}
+
+bool same_positions(const ir::Values& a, const ir::Values& b) {
+  return std::ranges::equal(a, b, [](ir::Value x, ir::Value y) {
+    return x.node->id == y.node->id && x.index == y.index;
+  });
+}
+
+bool same_program(const ir::Region& a, const ir::Region& b) {
+  const auto same_node = [](const ir::Node& x, const ir::Node& y) {
+    return attributes_of(x.op) == attributes_of(y.op) && same_positions(x.operands, y.operands) &&
+           std::ranges::equal(x.op.regions(), y.op.regions(), same_program);
+  };
+  return a == b || (same_positions(a->results(), b->results()) &&
+                    std::ranges::equal(a->nodes(), b->nodes(), same_node));
+}
+
+struct Program {
+  ir::Region graph;
+  std::vector<int> donated;
+
+  bool operator==(const Program& other) const {
+    return donated == other.donated && same_program(graph, other.graph);
+  }
+  size_t hash() const { return summarize(*graph).hash; }
+};
+
+/// Threads that want the same program wait for one of them to compile it.
+struct Slot {
+  std::mutex mutex;
+  std::shared_ptr<const runtime::Executable> executable;
+};
+
+std::shared_ptr<Slot> slot_for(const Program& program) {
+  const auto make = [] { return std::make_shared<Slot>(); };
+  if (summarize(*program.graph).constant_bytes > most_constant_bytes) return make();
+  static std::mutex mutex;
+  // Never destroyed, since other threads may still run ops while the process exits.
+  static auto* const slots = new RecentCache<Program, std::shared_ptr<Slot>, 1024>;
+  const std::scoped_lock lock(mutex);
+  return slots->get(program, make);
+}
+
+}  // namespace
+
+std::shared_ptr<const runtime::Executable> executable_for(const ir::Region& graph,
+                                                          const std::vector<int>& donated) {
+  Slot& slot = *graph->memo().get({donated.begin(), donated.end()},
+                                  [&] { return slot_for({graph, donated}); });
+  const std::scoped_lock lock(slot.mutex);
+  if (slot.executable == nullptr) slot.executable = compile(graph, {.donated = donated});
+  return slot.executable;
+}
+
+SizedExecutable executable_for_any_size(const ir::Region& graph) {
+  if (!can_generalize(*graph)) return {executable_for(graph)};
+  Generalized general = generalize(*merge_axes(graph));
+  return {executable_for(general.graph), std::move(general.sizes)};
+}
+
+}  // namespace gx::driver

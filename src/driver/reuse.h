@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ir/graph.h"
+#include "runtime/executable.h"
+
+namespace gx::driver {
+
+/// The graph's compiled code. Small programs are also remembered by their structure, so that one
+/// that is traced anew is not compiled anew.
+std::shared_ptr<const runtime::Executable> executable_for(const ir::Region& graph,
+                                                          const std::vector<int>& donated = {});
+
+/// Code with the run-time sizes to give it.
+struct SizedExecutable {
+  std::shared_ptr<const runtime::Executable> code;
+  std::vector<int64_t> sizes;
+};
+
+/// Code for a small static graph that also serves the same ops at other sizes, where that is
+/// possible. Its arguments and results have the bytes of the graph's, but maybe not their shapes.
+SizedExecutable executable_for_any_size(const ir::Region& graph);
+
+}  // namespace gx::driver
