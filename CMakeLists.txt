@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Gradix VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GRADIX_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GRADIX_STATIC_LLVM "Link LLVM into the binaries, as the wheel does" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,16 +28,22 @@ gradix_layer(target)
 gradix_layer(driver)
 gradix_layer(stablehlo)
 gradix_layer(array)
+gradix_layer(pjrt ON stablehlo)
 
 target_include_directories(gradix_base PUBLIC include)
 target_link_libraries(gradix_base PUBLIC fmt::fmt Threads::Threads)
 target_include_directories(gradix_target SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(gradix_target PRIVATE LLVM)
+set(llvm_libraries LLVM)
+if(GRADIX_STATIC_LLVM)
+  llvm_map_components_to_libnames(llvm_libraries aarch64codegen x86codegen scalaropts)
+endif()
+target_link_libraries(gradix_target PRIVATE ${llvm_libraries})
 # The disk cache tells builds apart by this digest.
 target_link_options(gradix_driver INTERFACE LINKER:--build-id=sha1)
 
 include(cmake/Library.cmake)
 include(cmake/Command.cmake)
+include(cmake/Plugin.cmake)
 add_subdirectory(examples)
 
 if(PROJECT_IS_TOP_LEVEL)

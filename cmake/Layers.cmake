@@ -1,6 +1,8 @@
-# Makes the static library gradix_<name> from src/<name>, on top of the layer declared before it.
+# Makes the static library gradix_<name> from src/<name>, on top of the layer declared before it or
+# of the one that ON names.
 # Its include path holds a link to its own folder alone, so an include of a higher layer fails.
 function(gradix_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" ON "")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   set(view ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${view})
@@ -12,7 +14,9 @@ function(gradix_layer name)
 
   add_library(gradix_${name} STATIC ${sources})
   target_include_directories(gradix_${name} PUBLIC ${view})
-  if(GRADIX_LAYERS)
+  if(layer_ON)
+    target_link_libraries(gradix_${name} PUBLIC gradix_${layer_ON})
+  elseif(GRADIX_LAYERS)
     list(GET GRADIX_LAYERS -1 below)
     target_link_libraries(gradix_${name} PUBLIC gradix_${below})
   endif()

@@ -1,0 +1,3 @@
+"""Gradix as a device of JAX. Select it with `JAX_PLATFORMS=gradix`; nothing needs importing."""
+
+PLATFORM = "gradix"

@@ -1,0 +1,274 @@
+"""Makes Gradix a platform of JAX. No other module uses JAX's private names."""
+
+import atexit
+import contextvars
+import functools
+import importlib
+import signal
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+from jax.extend.backend import register_backend_factory
+
+from gradix import PLATFORM, callbacks
+from gradix.library import Library
+
+OLDEST_JAX = (0, 10, 2)
+
+_PRIVATE_NAMES = {
+    "jax._src.array": ["ArrayImpl"],
+    "jax._src.callback": ["emit_python_callback"],
+    "jax._src.compilation_cache": ["is_cache_used"],
+    "jax._src.dlpack": ["_DL_DEVICE_TO_PLATFORM", "DLDeviceType", "to_dlpack"],
+    "jax._src.interpreters.mlir": [
+        "_lowerings",
+        "_platform_specific_lowerings",
+        "_platforms_with_donation",
+        "custom_call",
+        "lower_jaxpr_to_module",
+    ],
+    "jax._src.pjit": ["_run_python_pjit"],
+    "jax._src.stages": ["Executable"],
+    "jax._src.xla_bridge": ["_nonexperimental_plugins", "register_plugin"],
+    "jaxlib._jax": ["dlpack_managed_tensor_to_buffer"],
+    "jaxlib.xla_client": ["_custom_callback", "register_custom_call_target"],
+}
+
+library: Library
+"""Set by `register`."""
+
+
+def _private(name: str) -> Any:
+    """The module of `_PRIVATE_NAMES` whose name ends this way."""
+    return importlib.import_module(next(m for m in _PRIVATE_NAMES if m.endswith("." + name)))
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Replaces a function by `wrapper`, which takes the original first."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def replacement(*arguments: Any, **keywords: Any) -> Any:
+        return wrapper(original, *arguments, **keywords)
+
+    setattr(owner, name, replacement)
+
+
+def unsupported_reason() -> str | None:
+    """Why Gradix cannot work with the installed JAX, if it cannot."""
+    if jax.__version_info__ < OLDEST_JAX:
+        oldest = ".".join(map(str, OLDEST_JAX))
+        return f"Gradix needs JAX {oldest} or later, but JAX {jax.__version__} is installed."
+    for module, names in _PRIVATE_NAMES.items():
+        try:
+            missing = [name for name in names if not hasattr(importlib.import_module(module), name)]
+        except ImportError:
+            missing = names
+        if missing:
+            return (
+                f"This Gradix does not support JAX {jax.__version__}, which lacks "
+                f"{module}.{missing[0]}. Upgrade Gradix, or install an earlier JAX."
+            )
+    return None
+
+
+def register(library_path: Path) -> None:
+    """Adds the platform, below the CPU in priority so that the default stays as it is."""
+    global library
+    if reason := unsupported_reason():
+        # JAX only logs what a plugin raises here, so the error waits until Gradix is asked for.
+        def refuse() -> NoReturn:
+            raise RuntimeError(reason)
+
+        register_backend_factory(PLATFORM, refuse, priority=-1, fail_quietly=True)
+        return
+
+    library = Library(library_path)
+    library.attach(
+        callbacks.call_back, lambda: signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    atexit.register(library.detach)
+    _private("xla_bridge")._nonexperimental_plugins.add(PLATFORM)
+    _private("xla_bridge").register_plugin(PLATFORM, library_path=str(library_path), priority=-1)
+
+    platforms = (jax.config.values["jax_platforms"] or "").split(",")
+    if PLATFORM in platforms and "cpu" not in platforms:
+        # JAX hands the arguments of callbacks over as arrays on its CPU device.
+        jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))
+
+    _adapt_lowering()
+    _adapt_executables()
+    _adapt_dlpack(is_default=platforms[0] == PLATFORM)
+    _adapt_ffi()
+    _mark_unjitted_calls()
+
+
+def _adapt_lowering() -> None:
+    mlir = _private("mlir")
+    mlir._platforms_with_donation.append(PLATFORM)
+    cpu_rules = mlir._platform_specific_lowerings["cpu"]
+
+    class Rules(dict[Any, Any]):
+        """A primitive that has no portable rule, such as `debug_print`, takes the CPU's."""
+
+        def __contains__(self, primitive: object) -> bool:
+            return super().__contains__(primitive) or (
+                primitive in cpu_rules and primitive not in mlir._lowerings
+            )
+
+        def __missing__(self, primitive: object) -> Any:
+            return cpu_rules[primitive]
+
+    mlir._platform_specific_lowerings[PLATFORM] = Rules(mlir._platform_specific_lowerings[PLATFORM])
+    for module in (_private("callback"), jax.interpreters.mlir):
+        if hasattr(module, "emit_python_callback"):
+            _wrap(module, "emit_python_callback", _emit_callback)
+
+
+def _emit_callback(
+    original: Callable[..., Any],
+    ctx: Any,
+    callback: Callable[..., Any],
+    token: Any,
+    operands: Sequence[Any],
+    operand_avals: Sequence[Any],
+    result_avals: Sequence[Any],
+    **options: Any,
+) -> Any:
+    if tuple(ctx.module_context.platforms) != (PLATFORM,):
+        return original(ctx, callback, token, operands, operand_avals, result_avals, **options)
+    mlir = _private("mlir")
+    entry = callbacks.Callback(callback, operand_avals, result_avals)
+    ctx.module_context.add_host_callback(entry)
+    # Gradix keeps effects in the program's order, so the token need not pass through the call.
+    call = mlir.custom_call(
+        "gradix.python",
+        result_types=[
+            mlir.ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype))
+            for aval in result_avals
+        ],
+        operands=operands,
+        has_side_effect=options["has_side_effect"],
+        backend_config=str(entry.number),
+    )
+    return call.results, token, entry
+
+
+def _adapt_executables() -> None:
+    class AsCpu:
+        """JAX uses its persistent cache only for the platforms that it knows by name."""
+
+        platform = "cpu"
+
+    def is_cache_used(original: Callable[..., bool], backend: Any) -> bool:
+        return original(AsCpu() if backend.platform == PLATFORM else backend)
+
+    def as_text(original: Callable[..., str], self: Any) -> str:
+        executable = self.xla_extension_executable()
+        if executable.client.platform != PLATFORM:
+            return original(self)
+        return library.text_of(executable.client.serialize_executable(executable))
+
+    _wrap(_private("compilation_cache"), "is_cache_used", is_cache_used)
+    _wrap(_private("stages").Executable, "as_text", as_text)
+
+
+def _adapt_dlpack(is_default: bool) -> None:
+    dlpack = _private("dlpack")
+    host = (dlpack.DLDeviceType.kDLCPU, 0)
+
+    def dlpack_device(original: Callable[..., Any], self: Any) -> Any:
+        return host if self.platform() == PLATFORM else original(self)
+
+    def to_dlpack(original: Callable[..., Any], x: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(x, _private("array").ArrayImpl) and x.__dlpack_device__() == host:
+            if options.get("dl_device") == host:
+                options["dl_device"] = None
+            if x.platform() == PLATFORM:
+                # jaxlib exports only from devices that it knows. Neither step copies.
+                x = np.array(x) if options.pop("copy", None) else np.asarray(x)
+                x = jax.device_put(x, jax.devices("cpu")[0], may_alias=True)
+                options["src_device"] = None
+        return original(x, *arguments, **options)
+
+    def to_buffer(
+        original: Callable[..., Any], capsule: Any, device: Any, stream: Any, copy: Any, *rest: Any
+    ) -> Any:
+        if device.platform != PLATFORM:
+            return original(capsule, device, stream, copy, *rest)
+        if not copy:
+            try:
+                return original(capsule, device, stream, False, *rest)
+            except jax.errors.JaxRuntimeError:
+                if copy is not None:
+                    raise
+        # jaxlib can copy a tensor only to its own devices.
+        copied = original(capsule, jax.devices("cpu")[0], stream, True, *rest)
+        with jax.enable_x64():
+            return jax.device_put(np.array(copied), device)
+
+    _wrap(_private("_jax"), "dlpack_managed_tensor_to_buffer", to_buffer)
+    _wrap(_private("array").ArrayImpl, "__dlpack_device__", dlpack_device)
+    _wrap(dlpack, "to_dlpack", to_dlpack)
+    if is_default:
+        dlpack._DL_DEVICE_TO_PLATFORM[host[0]] = PLATFORM
+
+
+def _adapt_ffi() -> None:
+    """Handlers that are registered for the CPU serve Gradix too."""
+    client = _private("xla_client")
+
+    def register_target(
+        original: Callable[..., None],
+        name: str,
+        fn: Any,
+        platform: str = "cpu",
+        api_version: int = 0,
+        *arguments: Any,
+        **keywords: Any,
+    ) -> None:
+        original(name, fn, platform, api_version, *arguments, **keywords)
+        if platform in ("cpu", "Host", PLATFORM) and api_version == 1:
+            library.register_ffi(name, fn)
+
+    # No client exists yet, so all that was registered so far still waits for one.
+    for platform in ("Host", PLATFORM):
+        for name, handler, api_version, *_ in client._custom_callback.get(platform, []):
+            if api_version == 1:
+                library.register_ffi(name, handler)
+    _wrap(client, "register_custom_call_target", register_target)
+
+
+def _mark_unjitted_calls() -> None:
+    """Asks for code that serves any size when the user calls a function of JAX's outside `jit`.
+
+    Such a function is jitted inside JAX, under its own name. One that the user passes to `jit` is
+    either still found under its name, or a wrapper.
+    """
+    is_unjitted = contextvars.ContextVar("is_unjitted", default=False)
+    jax_folder = str(Path(jax.__file__).parent / "_src")
+
+    def run(original: Callable[..., Any], p: Any, flat: Any, fun: Any, *rest: Any) -> Any:
+        reset = is_unjitted.set(
+            not hasattr(fun, "__wrapped__")
+            and hasattr(fun, "__code__")
+            and fun.__code__.co_filename.startswith(jax_folder)
+            and fun.__globals__.get(fun.__name__) is not fun
+        )
+        try:
+            return original(p, flat, fun, *rest)
+        finally:
+            is_unjitted.reset(reset)
+
+    def lower(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        result = original(*arguments, **options)
+        if is_unjitted.get() and tuple(options["platforms"]) == (PLATFORM,):
+            flag = _private("mlir").ir.BoolAttr.get(True, result.module.context)
+            result.module.operation.attributes["gradix.any_size"] = flag
+        return result
+
+    _wrap(_private("pjit"), "_run_python_pjit", run)
+    _wrap(_private("mlir"), "lower_jaxpr_to_module", lower)

@@ -1,0 +1,70 @@
+"""The functions that the plugin's library offers beyond PJRT. src/pjrt/exports.cpp defines them."""
+
+import ctypes
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+Addresses = ctypes.POINTER(ctypes.c_void_p)
+_Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, Addresses, Addresses, ctypes.c_void_p)
+_Question = ctypes.CFUNCTYPE(ctypes.c_bool)
+_Receiver = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+
+_FFI_STAGES = ("instantiate", "prepare", "initialize", "execute")
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Library:
+    def __init__(self, path: Path) -> None:
+        self._functions = ctypes.CDLL(str(path))
+        self._hooks: tuple[object, ...] = ()
+
+    def attach(self, call_back: Callable[..., None], interrupts: Callable[[], bool]) -> None:
+        """Lets programs call into Python.
+
+        `call_back(number, operands, results)` serves callbacks. `interrupts` says whether Ctrl-C
+        stops a program.
+        """
+
+        def guarded(number: int, operands: object, results: object, outcome: int) -> None:
+            error = None
+            try:
+                call_back(number, operands, results)
+            except BaseException as cause:
+                error = f"{type(cause).__name__}: {cause}".encode(errors="replace")
+            self._functions.gradix_end_callback(ctypes.c_void_p(outcome), error)
+
+        self._hooks = (_Callback(guarded), _Question(interrupts))
+        self._functions.gradix_attach(*self._hooks)
+
+    def detach(self) -> None:
+        """Stops the programs that still run, so that none outlives the interpreter."""
+        self._functions.gradix_detach()
+
+    def register_ffi(self, name: str, handler: object) -> None:
+        """Takes a capsule, or a mapping from stages to capsules, as `jax.ffi` does."""
+        stages = handler if isinstance(handler, Mapping) else {"execute": handler}
+        capsules = [stages.get(stage) for stage in _FFI_STAGES]
+        pointers = [_capsule_pointer(c, _capsule_name(c)) if c else None for c in capsules]
+        self._functions.gradix_register_ffi(name.encode(), (ctypes.c_void_p * 4)(*pointers))
+
+    def text_of(self, serialized_executable: bytes) -> str:
+        """The optimized graph of an executable."""
+        texts: list[bytes] = []
+        size = ctypes.c_size_t(len(serialized_executable))
+        succeeded = self._functions.gradix_text_of(
+            serialized_executable, size, _Receiver(texts.append)
+        )
+        text = texts[0].decode(errors="replace")
+        if not succeeded:
+            raise RuntimeError(text)
+        return text
+
+    def compilation_count(self) -> int:
+        """How many programs have gone through the compiler in this process."""
+        return int(self._functions.gradix_compilation_count())

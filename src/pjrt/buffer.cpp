@@ -1,0 +1,211 @@
+#include "pjrt/buffer.h"
+
+#include <cstring>
+
+#include "pjrt/queue.h"
+#include "pjrt/table.h"
+
+namespace gx::pjrt {
+namespace {
+
+/// NumPy arrays are borrowed only at this alignment, as on JAX's own CPU device. Compiled code
+/// takes any, but programs that overwrite an array after passing it would break more often.
+constexpr uintptr_t borrowing_alignment = 64;
+
+Failure deleted() { return {c::Code::invalid_argument, "Buffer has been deleted or donated."}; }
+
+Buffer* make_buffer(Shape shape, MemorySpace* space, std::shared_ptr<Storage> storage) {
+  return new Buffer{std::make_shared<const Shape>(std::move(shape)),
+                    space != nullptr ? space : &memory_space(), std::move(storage)};
+}
+
+std::shared_ptr<Storage> allocate(const Shape& shape) {
+  auto storage = std::make_shared<Storage>();
+  storage->own(runtime::Memory(shape.bytes));
+  return storage;
+}
+
+std::shared_ptr<Storage> borrow(const void* data, std::function<void()> give_back) {
+  auto storage = std::make_shared<Storage>();
+  storage->data = static_cast<std::byte*>(const_cast<void*>(data));
+  storage->give_back = std::move(give_back);
+  return storage;
+}
+
+void require_row_major(const Shape& shape, const c::Layout* layout) {
+  require(layout == nullptr || is_row_major(shape, strides_of(shape, layout)), "buffer",
+          "Gradix keeps {} in row-major order only", shape.type());
+}
+
+void from_host(c::FromHost& from) {
+  Shape shape(from.element, from.shape.span());
+  require_row_major(shape, from.layout);
+  const auto strides = from.byte_strides.span();
+  require(strides.empty() || strides.size() == shape.extents.size(), "buffer",
+          "{} strides do not fit {}", strides.size(), shape.type());
+  const auto* data = static_cast<const std::byte*>(from.data);
+  const bool is_dense = is_row_major(shape, strides);
+
+  std::shared_ptr<Storage> storage;
+  std::shared_ptr<Completion> returned;
+  if (from.access >= c::HostAccess::lent_read_only && is_dense && shape.bytes > 0 &&
+      reinterpret_cast<uintptr_t>(data) % borrowing_alignment == 0) {
+    returned = std::make_shared<Completion>();
+    storage = borrow(data, [returned] { returned->finish(); });
+  } else {
+    storage = allocate(shape);
+    if (is_dense) {
+      std::copy_n(data, shape.bytes, storage->data);
+    } else {
+      copy_elements(shape, data, strides, storage->data, strides_of(shape));
+    }
+  }
+  from.buffer = make_buffer(std::move(shape), from.space, std::move(storage));
+  from.done_with_data = make_event(std::move(returned));
+}
+
+void create_view(c::CreateView& view) {
+  Shape shape(view.element, view.shape.span());
+  require_row_major(shape, view.layout);
+  const int alignment = itemsize(real_type(shape.dtype));
+  require(reinterpret_cast<uintptr_t>(view.data) % alignment == 0, "buffer",
+          "the data of {} is not aligned to {} bytes.", shape.type(), alignment);
+  auto storage = borrow(view.data, [release = view.release, data = view.data, state = view.state] {
+    if (release != nullptr) release(data, state);
+  });
+  view.buffer = make_buffer(std::move(shape), view.space, std::move(storage));
+}
+
+/// Calls `read` once the elements are there.
+std::shared_ptr<Completion> read_when_ready(std::shared_ptr<Storage> storage,
+                                            std::function<void(const std::byte*)> read) {
+  const bool is_ready = storage->is_ready();
+  auto work = [storage = std::move(storage), read = std::move(read)] {
+    storage->wait();
+    read(storage->data);
+  };
+  const auto done = std::make_shared<Completion>();
+  if (is_ready) {
+    done->finish(attempt(work));
+  } else {
+    enqueue(std::move(work), done);
+  }
+  return done;
+}
+
+void to_host(c::ToHost& to) {
+  const std::shared_ptr<const Shape> shape = to.self->shape;
+  if (to.destination == nullptr) {
+    to.size = shape->bytes;
+    to.done = nullptr;
+    return;
+  }
+  require(std::cmp_greater_equal(to.size, shape->bytes), "buffer", "{} does not fit in {} bytes",
+          shape->type(), to.size);
+  to.done = make_event(read_when_ready(
+      to.self->live_storage(), [shape, strides = strides_of(*shape, to.layout),
+                                destination = to.destination](const std::byte* data) {
+        copy_elements(*shape, data, strides_of(*shape), static_cast<std::byte*>(destination),
+                      strides);
+      }));
+}
+
+Buffer* copy_buffer(const Buffer& buffer, MemorySpace* space) {
+  auto copy = allocate(*buffer.shape);
+  copy->filled = read_when_ready(buffer.live_storage(), [to = copy->memory](const std::byte* data) {
+    std::copy_n(data, to.size(), to.data());
+  });
+  return new Buffer{buffer.shape, space, std::move(copy)};
+}
+
+void* address_of(const Buffer& buffer) {
+  std::unique_lock lock(buffer.mutex);
+  const std::shared_ptr<Storage> storage = buffer.views > 0 ? buffer.viewed : buffer.contents;
+  lock.unlock();
+  if (storage == nullptr) throw deleted();
+  storage->wait();
+  return storage->data;
+}
+
+void define_properties(Table& table) {
+  table.answer<c::ElementType>("Buffer_ElementType", [](Buffer& b) { return b.shape->element(); });
+  for (const std::string_view name : {"Buffer_Dimensions", "Buffer_UnpaddedDimensions"}) {
+    table.answer<c::List<int64_t>>(name, [](Buffer& b) -> const auto& { return b.shape->extents; });
+  }
+  table.answer<c::List<size_t>>("Buffer_DynamicDimensionIndices",
+                                [](Buffer&) { return c::List<size_t>(); });
+  table.answer<size_t>("Buffer_OnDeviceSizeInBytes", [](Buffer& b) { return b.shape->bytes; });
+  table.answer<Device*>("Buffer_Device", [](Buffer&) { return all_devices().data[0]; });
+  table.answer<MemorySpace*>("Buffer_Memory", [](Buffer& b) { return b.space; });
+  table.answer<bool>("Buffer_IsOnCpu", [](Buffer&) { return true; });
+  table.answer<bool>("Buffer_IsDeleted", [](Buffer& b) { return b.storage() == nullptr; });
+  table.answer<Event*>("Buffer_ReadyEvent", [](Buffer& b) {
+    const std::shared_ptr<Storage> storage = b.storage();
+    return storage != nullptr ? make_event(storage->filled) : failed_event(deleted());
+  });
+}
+
+void define_views(Table& table) {
+  for (const std::string_view name :
+       {"Buffer_UnsafePointer", "Buffer_OpaqueDeviceMemoryDataPointer"}) {
+    table.answer<void*>(name, [](Buffer& b) { return address_of(b); });
+  }
+  table.define("Buffer_IncreaseExternalReferenceCount", [](c::On<Buffer>& on) {
+    std::shared_ptr<Storage> storage = on.self->live_storage();
+    // Fails before counting, since the caller would not undo that if the address failed next.
+    storage->wait();
+    const std::scoped_lock lock(on.self->mutex);
+    on.self->viewed = std::move(storage);
+    ++on.self->views;
+  });
+  table.define("Buffer_DecreaseExternalReferenceCount", [](c::On<Buffer>& on) {
+    std::shared_ptr<Storage> last;  // Released after the lock.
+    const std::scoped_lock lock(on.self->mutex);
+    require(on.self->views > 0, "buffer", "there is no view to release");
+    if (--on.self->views == 0) last = std::move(on.self->viewed);
+  });
+}
+
+}  // namespace
+
+void Storage::wait() const {
+  if (filled == nullptr) return;
+  if (const auto& outcome = filled->wait()) throw Failure(*outcome);
+}
+
+std::shared_ptr<Storage> Buffer::storage() const {
+  const std::scoped_lock lock(mutex);
+  return contents;
+}
+
+std::shared_ptr<Storage> Buffer::live_storage() const {
+  std::shared_ptr<Storage> live = storage();
+  if (live == nullptr) throw deleted();
+  return live;
+}
+
+std::shared_ptr<Storage> Buffer::take() {
+  const std::scoped_lock lock(mutex);
+  return std::move(contents);
+}
+
+void define_buffer_functions(Table& table) {
+  table.define("Client_BufferFromHostBuffer", [](c::FromHost& from) { from_host(from); });
+  table.define("Client_CreateViewOfDeviceBuffer", [](c::CreateView& view) { create_view(view); });
+  table.define("Client_CreateUninitializedBuffer", [](c::CreateUninitialized& create) {
+    const Shape shape(create.element, create.shape.span());
+    require_row_major(shape, create.layout);
+    create.buffer = make_buffer(shape, create.space, allocate(shape));
+  });
+  table.define("Buffer_ToHostBuffer", [](c::ToHost& to) { to_host(to); });
+  table.define("Buffer_CopyToMemory",
+               [](c::CopyTo<MemorySpace>& to) { to.copy = copy_buffer(*to.self, to.place); });
+  table.define("Buffer_CopyToDevice",
+               [](c::CopyTo<Device>& to) { to.copy = copy_buffer(*to.self, &memory_space()); });
+  table.define("Buffer_Delete", [](c::On<Buffer>& on) { on.self->take(); });
+  table.define("Buffer_Destroy", [](c::On<Buffer>& on) { delete on.self; });
+  define_properties(table);
+  define_views(table);
+}
+
+}  // namespace gx::pjrt

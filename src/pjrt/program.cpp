@@ -1,0 +1,137 @@
+#include "pjrt/program.h"
+
+#include <algorithm>
+
+#include "driver/compile.h"
+#include "driver/reuse.h"
+#include "ir/print.h"
+#include "optimize/optimize.h"
+#include "optimize/simplify.h"
+#include "pjrt/python.h"
+#include "pjrt/wire.h"
+#include "stablehlo/import.h"
+#include "stablehlo/read.h"
+
+namespace gx::pjrt {
+namespace {
+
+using Objects = driver::CodeCache::Objects;
+
+/// The fields of a serialized program.
+enum Field : std::uint8_t { source_field = 1, options_field, digest_field, object_field };
+
+/// Refuses what XLA's CompileOptionsProto asks for and Gradix cannot do. XLA's own flags only tune
+/// XLA, so they are ignored.
+void check_options(std::string_view bytes) {
+  const Message options(bytes);
+  const Message build(options.bytes(3));
+  const auto replicas = build.integer(4);
+  const auto partitions = build.integer(5);
+  require(replicas <= 1 && partitions <= 1, "compile",
+          "Gradix runs on one device, but the program has {} replicas of {} partitions", replicas,
+          partitions);
+  for (const std::string_view entry : options.repeated_bytes(7)) {
+    const std::string_view name = Message(entry).bytes(1);
+    require(name.starts_with("xla_"), "compile", "No such compile option: '{}'", name);
+  }
+}
+
+std::string digest_of(const std::string& key, const Objects& objects) {
+  const std::hash<std::string> hash;
+  size_t of_objects = 0;
+  for (const std::string& object : objects) of_objects = hash_combine(of_objects, hash(object));
+  return fmt::format("{} {:x} {:x}", key.size(), hash(key), of_objects);
+}
+
+/// The machine code of one program, in front of the cache on disk.
+struct SavedCode final : driver::CodeCache {
+  Objects get(const std::string& key, const std::function<Objects()>& make) override {
+    if (digest != digest_of(key, objects)) {
+      driver::DiskCache* disk = driver::DiskCache::of_process();
+      objects = disk != nullptr ? disk->get(key, make) : make();
+      digest = digest_of(key, objects);
+    }
+    return std::move(objects);
+  }
+
+  std::string digest;
+  Objects objects;
+};
+
+stablehlo::Program import_into(Program& program, const stablehlo::Module& module) {
+  const auto extension = [&](std::string_view name) -> stablehlo::Translate {
+    if (name != callback_target) return ffi_translation(name, program.ffi_calls);
+    program.calls_python = true;
+    return translate_callback;
+  };
+  return stablehlo::import_module(module, {.extension = extension});
+}
+
+/// A cumulative sum arrives as a reduction over windows, which only static extents give away.
+ir::Region with_scans_raised(const ir::Region& graph) {
+  const auto has_windows = [](const ir::Node& node) { return node.op.is<ir::Windows>(); };
+  return std::ranges::any_of(graph->nodes(), has_windows) ? optimize::simplify(graph) : graph;
+}
+
+Program::Port port_of(const stablehlo::Port& port) {
+  return {std::make_shared<const Shape>(port.type), &memory_space(port.memory_kind)};
+}
+
+std::shared_ptr<const Program> compile(std::string_view source, std::string_view options,
+                                       SavedCode saved) {
+  check_options(options);
+  const stablehlo::Module module = stablehlo::read(source);
+  const auto program = std::make_shared<Program>();
+  const stablehlo::Program imported = import_into(*program, module);
+  program->name = imported.name;
+  program->source = source;
+  program->options = options;
+  program->parameters = map_each(imported.parameters, port_of);
+  program->results = map_each(imported.results, port_of);
+  program->donated = imported.donated;
+  program->cost = estimate_cost(*imported.graph);
+
+  if (module.attributes.contains("gradix.any_size") && imported.donated.empty()) {
+    auto [code, sizes] = driver::executable_for_any_size(with_scans_raised(imported.graph));
+    program->code = std::move(code);
+    program->sizes = std::move(sizes);
+  } else {
+    program->code = driver::compile(imported.graph, {.donated = imported.donated, .cache = &saved});
+    program->code_digest = saved.digest;
+  }
+  return program;
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> compile_program(std::string_view source, std::string_view options) {
+  return compile(source, options, {});
+}
+
+std::string serialize(const Program& program) {
+  std::string bytes;
+  append_field(bytes, source_field, program.source);
+  append_field(bytes, options_field, program.options);
+  if (program.code_digest.empty()) return bytes;
+  append_field(bytes, digest_field, program.code_digest);
+  for (const std::string& object : program.code->image().objects) {
+    append_field(bytes, object_field, object);
+  }
+  return bytes;
+}
+
+std::shared_ptr<const Program> deserialize(std::string_view bytes) {
+  const Message message(bytes);
+  SavedCode saved;
+  saved.digest = message.bytes(digest_field);
+  for (const auto object : message.repeated_bytes(object_field)) saved.objects.emplace_back(object);
+  return compile(message.bytes(source_field), message.bytes(options_field), std::move(saved));
+}
+
+std::string text_of(std::string_view serialized) {
+  Program unused;
+  const stablehlo::Module module = stablehlo::read(Message(serialized).bytes(source_field));
+  return ir::to_text(*optimize::optimize(import_into(unused, module).graph));
+}
+
+}  // namespace gx::pjrt

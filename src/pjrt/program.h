@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pjrt/cost.h"
+#include "pjrt/device.h"
+#include "pjrt/ffi.h"
+#include "pjrt/shape.h"
+#include "runtime/executable.h"
+
+namespace gx::pjrt {
+
+/// A StableHLO program, compiled.
+struct Program {
+  struct Port {
+    std::shared_ptr<const Shape> shape;
+    MemorySpace* space;
+  };
+
+  std::string name;
+  /// The module and the compile options, as they arrived.
+  std::string source;
+  std::string options;
+
+  std::vector<Port> parameters;
+  std::vector<Port> results;
+  std::vector<int> donated;
+  Cost cost;
+  bool calls_python = false;
+  /// The code knows them by their positions.
+  FfiCalls ffi_calls;
+
+  std::shared_ptr<const runtime::Executable> code;
+  /// The run-time sizes that `code` takes, if it serves other sizes too.
+  std::vector<int64_t> sizes;
+  /// A digest of all that the machine code depends on. Empty if the code is shared with other
+  /// programs, and so is not serialized with this one.
+  std::string code_digest;
+};
+
+std::shared_ptr<const Program> compile_program(std::string_view source, std::string_view options);
+
+/// The source and the machine code. Another build or machine loads it by compiling the source
+/// again.
+std::string serialize(const Program& program);
+std::shared_ptr<const Program> deserialize(std::string_view bytes);
+
+/// The optimized graph of a serialized program.
+std::string text_of(std::string_view serialized);
+
+}  // namespace gx::pjrt

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "pjrt/c_api.h"
+#include "pjrt/failure.h"
+
+namespace gx::pjrt {
+
+/// PJRT's table of functions. One that is not defined fails with its name.
+class Table {
+ public:
+  using Function = Failure* (*)(void* arguments);
+  static constexpr size_t slot_count = 138;
+
+  Table();
+
+  /// Defines PJRT_<name> by a lambda that captures nothing and takes a reference to the struct of
+  /// arguments. A Failure or an exception that it throws becomes the function's error.
+  template <class Body>
+  void define(std::string_view name, Body /*body*/) {
+    set(name, &guarded<Body, decltype(first_parameter(&Body::operator()))>);
+  }
+
+  /// Likewise for a function that takes a handle, which `Getter` maps to the answer.
+  template <class Answer, class Getter>
+  void answer(std::string_view name, Getter /*getter*/) {
+    using Handle = decltype(first_parameter(&Getter::operator()));
+    define(name, [](c::Ask<Handle, Answer>& ask) { ask.answer = Answer(Getter()(*ask.self)); });
+  }
+
+ private:
+  struct Version : c::Header {
+    int major;
+    int minor;
+  };
+
+  template <class Result, class Lambda, class Parameter>
+  static Parameter first_parameter(Result (Lambda::*)(Parameter&) const);
+
+  template <class Body, class Arguments>
+  static Failure* guarded(void* arguments) {
+    try {
+      Body()(*static_cast<Arguments*>(arguments));
+      return nullptr;
+    } catch (const Failure& failure) {
+      return new Failure(failure);
+    } catch (const std::exception& error) {
+      return new Failure(c::Code::invalid_argument, error);
+    }
+  }
+
+  void set(std::string_view name, Function function);
+
+  c::Header header_;
+  Version version_;
+  std::array<Function, slot_count> slots_;
+};
+
+void define_buffer_functions(Table& table);
+void define_device_functions(Table& table);
+void define_event_functions(Table& table);
+void define_executable_functions(Table& table);
+
+}  // namespace gx::pjrt
