@@ -15,10 +15,11 @@ namespace {
 constexpr double min_shared_cycles = 8000;
 /// With at most this many rows, the right side is used too few times to be worth staging.
 constexpr int64_t few_rows = 32;
-/// The rows of a strip, and the bytes of each that one pass takes: together they fit the first
-/// cache.
 constexpr int64_t strip_height = 48;
+/// The bytes of each row, and of a block of rows, that one pass takes. They stay in the first
+/// cache.
 constexpr int64_t pass_bytes = 2048;
+constexpr int64_t max_block_bytes = 32 << 10;
 /// Rough cycles to move one cache line: straight, and turned by a transposition.
 constexpr double copy_cycles = 5;
 constexpr double turn_cycles = 10;
@@ -156,7 +157,7 @@ class Generator {
 
   int64_t words_per_pass() const {
     if (is_streamed()) return rows() <= few_rows / 4 ? 16 : 32;
-    const int64_t words = pass_bytes / word_bytes();
+    const int64_t words = std::min(pass_bytes, max_block_bytes / format_.rows) / word_bytes();
     // Shorter passes make room for more columns, so a side that is costly to stage is staged less
     // often.
     const bool is_costly = !left_stays() && !left_.runs_along_depth();

@@ -19,6 +19,7 @@ using ir::Value;
 using ir::Values;
 using test::Compiled;
 using test::cramped;
+using test::whole_numbers;
 
 Hardware with_amx() {
   Hardware hardware = runtime::host_hardware();
@@ -35,16 +36,6 @@ Type matrix(int64_t rows, int64_t columns) { return {bfloat16, {rows, columns}};
 Region product(int64_t rows, int64_t columns, int64_t depth) {
   return ir::build(Types{matrix(rows, depth), matrix(depth, columns)},
                    [](const Values& x) { return Values{matmul(x[0], x[1])}; });
-}
-
-/// Small integers, whose sums are exact in any order.
-Literals whole_numbers(const ir::Graph& graph) {
-  std::mt19937_64 engine(1);
-  return map_each(graph.parameters(), [&](Value parameter) {
-    std::vector<double> elements(parameter.type().size().value());
-    for (double& element : elements) element = static_cast<double>(engine() % 7) - 3;
-    return test::literal(parameter.type(), elements);
-  });
 }
 
 class Amx : public testing::Test {

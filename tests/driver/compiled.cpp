@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/thread_pool.h"
+#include "support/literals.h"
 #include "support/random_program.h"
 
 namespace gx::test {
@@ -83,6 +84,15 @@ Literals Compiled::operator()(const ir::Region& graph, const Literals& arguments
   const auto [program, sizes] = symbolic ? with_symbolic_extents(*graph) : SymbolicGraph{graph};
   const auto executable = driver::compile(program, options_for(*graph));
   return run(*executable, ir::types_of(graph->results()), arguments, sizes, hardware.threads);
+}
+
+Literals whole_numbers(const ir::Graph& graph) {
+  std::mt19937_64 engine(1);
+  return map_each(graph.parameters(), [&](ir::Value parameter) {
+    std::vector<double> elements(parameter.type().size().value());
+    for (double& element : elements) element = static_cast<double>(engine() % 7) - 3;
+    return literal(parameter.type(), elements);
+  });
 }
 
 Hardware avx2() { return runtime::cap_features(runtime::host_hardware(), "avx2"); }

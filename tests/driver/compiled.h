@@ -20,6 +20,9 @@ struct Compiled {
   ir::Literals operator()(const ir::Region& graph, const ir::Literals& arguments) const;
 };
 
+/// Arguments that are small integers, whose sums are exact in any order.
+ir::Literals whole_numbers(const ir::Graph& graph);
+
 Hardware avx2();
 /// A machine on which modest arrays are cut into many tiles.
 Hardware cramped(Hardware hardware = runtime::host_hardware());

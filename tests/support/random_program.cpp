@@ -196,10 +196,11 @@ RandomProgram minimize(RandomProgram program, const Runner& run) {
   return program;
 }
 
+int64_t first_seed() { return from_environment("GRADIX_TEST_SEED", 0); }
+int64_t program_count(int64_t usual) { return from_environment("GRADIX_TEST_PROGRAMS", usual); }
+
 void check_random_programs(int count, const RandomOptions& options, const Runner& run) {
-  const int64_t first = from_environment("GRADIX_TEST_SEED", 0);
-  const int64_t end = first + from_environment("GRADIX_TEST_PROGRAMS", count);
-  for (int64_t seed = first; seed < end; ++seed) {
+  for (int64_t seed = first_seed(); seed < first_seed() + program_count(count); ++seed) {
     const RandomProgram program = random_program(seed, options);
     if (passes(program, run)) continue;
     std::cerr << "GRADIX_TEST_SEED=" << seed << " GRADIX_TEST_PROGRAMS=1 fails. Shrunk, it is\n";

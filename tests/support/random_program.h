@@ -46,9 +46,12 @@ testing::AssertionResult agrees(const RandomProgram& program, const Runner& run)
 /// A part of the program on which `run` still disagrees.
 RandomProgram minimize(RandomProgram program, const Runner& run);
 
+/// GRADIX_TEST_SEED and GRADIX_TEST_PROGRAMS, where they are set.
+int64_t first_seed();
+int64_t program_count(int64_t usual);
+
 /// Fails the test, with the seed and a minimized graph, at the first of `count` programs that does
-/// not agree. GRADIX_TEST_SEED sets the first seed and GRADIX_TEST_PROGRAMS the count. With
-/// GRADIX_TEST_SEED set, a crash or a hang is minimized like a wrong result.
+/// not agree. With GRADIX_TEST_SEED set, a crash or a hang is minimized like a wrong result.
 void check_random_programs(int count, const RandomOptions& options, const Runner& run);
 
 /// A graph with some extents turned into run-time sizes, and the values of those.

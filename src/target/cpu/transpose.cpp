@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernel/analysis.h"
+#include "target/cpu/schedule.h"
+
 namespace gx::cpu {
 namespace {
 
@@ -43,8 +46,8 @@ Function define(const std::string& name, DType dtype, int64_t side) {
   return function;
 }
 
-}  // namespace
-
+/// Adds a call that copies `rows` by `columns` elements, which are adjacent along a row of `to` and
+/// along a column of `from`.
 void transpose(Block& block, const Tile& to, const Tile& from, Index rows, Index columns,
                const Hardware& hardware, Routines& routines) {
   const DType dtype = unsigned_type(itemsize(to.origin.dtype));
@@ -57,6 +60,71 @@ void transpose(Block& block, const Tile& to, const Tile& from, Index rows, Index
   routines[name] = [=] { return define(name, dtype, side); };
   block.add(
       Call{name, {to.origin, from.origin}, {to.row_stride, from.column_stride, rows, columns}});
+}
+
+}  // namespace
+
+bool transpose_loads(Block& block, Sweep whole, size_t lane_axis, const Hardware& hardware,
+                     Routines& routines) {
+  std::optional<size_t> row_axis;
+  std::vector<Access> turned;
+  for (const Access& load : loads_in(roots_of(whole))) {
+    const std::optional<size_t> axis = turning_axis(whole, load, lane_axis);
+    if (!row_axis) row_axis = axis;
+    if (axis && axis == row_axis) turned.push_back(load);
+  }
+  if (!row_axis) return false;
+  const Axis rows = whole.axes[*row_axis];
+  const Axis columns = whole.axes[lane_axis];
+  std::erase_if(whole.axes, [&](const Axis& axis) {
+    return axis.variable == rows.variable || axis.variable == columns.variable;
+  });
+  const auto tile_at = [&](const Access& access, Index row, Index column) {
+    Rewriter corner(rows.variable, row);
+    corner.replace(columns.variable, column);
+    return Tile{corner(access), *stride(access.offset, rows.variable),
+                *stride(access.offset, columns.variable)};
+  };
+  const auto& [target, value] = whole.stores[0];
+  const bool only_copies =
+      whole.stores.size() == 1 && value == load(turned[0]) && is_true(target.guard) &&
+      constant_stride(target.offset, columns.variable) == 1 && stride(target.offset, rows.variable);
+
+  for_each_point(block, whole.axes, false, [&](Block& outer, Rewriter point) {
+    if (only_copies) {
+      return transpose(outer, tile_at(point(whole.stores[0].target), 0, 0),
+                       tile_at(point(turned[0]), 0, 0), rows.extent, columns.extent, hardware,
+                       routines);
+    }
+    const int64_t height =
+        std::min<int64_t>(rows.extent.estimate(), 64 / itemsize(turned[0].dtype));
+    const int64_t length = std::min(columns.extent.estimate(), near_bytes / 64);
+    const auto part = [](const Axis& axis, int64_t size, Index number) {
+      return axis.extent % size == 0 ? Index(size) : min(size, axis.extent - number * size);
+    };
+    outer.loop(ceil_div(rows.extent, height), [&](Block& strip, Index i) {
+      strip.loop(ceil_div(columns.extent, length), [&](Block& body, Index j) {
+        Sweep tile{.axes = {rows, columns}};
+        Rewriter inside;
+        restrict_axis(tile.axes[0], i * height, part(rows, height, i), inside);
+        restrict_axis(tile.axes[1], j * length, part(columns, length, j), inside);
+        for (const Access& source : turned) {
+          const Access copy{allocate_local(body, source.dtype, height * length), source.dtype};
+          transpose(body, {copy, length, 1}, tile_at(point(source), i * height, j * length),
+                    tile.axes[0].extent, tile.axes[1].extent, hardware, routines);
+          inside.replace(load(point(source)),
+                         load({copy.buffer, copy.dtype,
+                               tile.axes[0].variable * length + tile.axes[1].variable}));
+        }
+        tile.stores = inside(point(whole.stores));
+        const Schedule plan = schedule(tile, {1, choose_lanes(tile, hardware).width}, hardware);
+        for_each_point(body, std::span(tile.axes).first(1), false, [&](Block& line, Rewriter row) {
+          map_row(line, row(tile.stores), tile.axes[1], plan);
+        });
+      });
+    });
+  });
+  return true;
 }
 
 }  // namespace gx::cpu

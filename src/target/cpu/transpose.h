@@ -4,10 +4,9 @@
 
 namespace gx::cpu {
 
-/// Adds a call that copies `rows` by `columns` elements, which are adjacent along a row of `to` and
-/// along a column of `from`.
-void transpose(kernel::Block& block, const kernel::Tile& to, const kernel::Tile& from,
-               kernel::Index rows, kernel::Index columns, const Hardware& hardware,
-               Routines& routines);
+/// Runs a sweep in tiles, each after transposing the loads that lie across its lanes. Adds nothing
+/// and returns false if none do.
+bool transpose_loads(kernel::Block& block, kernel::Sweep whole, size_t lane_axis,
+                     const Hardware& hardware, Routines& routines);
 
 }  // namespace gx::cpu

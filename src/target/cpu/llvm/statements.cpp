@@ -2,6 +2,9 @@
 
 #include <llvm/IR/Module.h>
 
+#include <bit>
+#include <map>
+
 #include "kernel/analysis.h"
 #include "runtime/abi.h"
 #include "target/cpu/llvm/builtins.h"
@@ -17,6 +20,12 @@ using runtime::Services;
 
 /// The words of the frame, which the entry fills and every function is given first.
 enum FrameWord : int { services_word, sizes_word, scratch_word, scratch_stride_word, frame_words };
+
+constexpr int64_t max_register_bytes = 2048;
+
+int64_t slot_bytes(int64_t bytes) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(bytes)));
+}
 
 class FunctionEmitter {
  public:
@@ -121,10 +130,25 @@ class FunctionEmitter {
       case Home::result: return word(function_->getArg(1), buffer->position.value(), pointer());
       case Home::arena: return builder_.CreatePtrAdd(function_->getArg(2), position());
       case Home::scratch: return builder_.CreatePtrAdd(scratch_, position());
-      case Home::local: return addresses_[buffer] = local(buffer->bytes.value(), buffer->bytes.value() >= 64 ? 64 : 8);
+      case Home::local: return addresses_[buffer] = slot_for(buffer->bytes.value());
       default: unreachable();
     }
     // clang-format on
+  }
+
+  Value* slot_for(int64_t bytes) {
+    if (bytes <= max_register_bytes) return local(bytes, bytes >= 64 ? 64 : 8);
+    const auto spare = spare_slots_.extract(slot_bytes(bytes));
+    return spare ? spare.mapped() : local(slot_bytes(bytes), 64);
+  }
+
+  /// Large locals pass their space on, which bounds the stack of a long function.
+  void release(const std::vector<Buffer*>& buffers) {
+    for (const Buffer* buffer : buffers) {
+      Value* slot = addresses_.lookup(buffer);
+      if (slot != nullptr && buffer->bytes.value() > max_register_bytes)
+        spare_slots_.emplace(slot_bytes(buffer->bytes.value()), slot);
+    }
   }
 
   void block(const Block& statements) {
@@ -143,6 +167,7 @@ class FunctionEmitter {
           [](const Product&) { unreachable(); },
       });
     }
+    release(statements.buffers);
   }
 
   static Scopes::Buffers written_by(const Statement& statement) {
@@ -291,6 +316,7 @@ class FunctionEmitter {
   Value* cancelled_ = nullptr;
   llvm::DenseMap<const Buffer*, Value*> addresses_;
   llvm::DenseMap<size_t, Value*> tables_;
+  std::multimap<int64_t, Value*> spare_slots_;
 };
 
 }  // namespace

@@ -1,0 +1,198 @@
+#include "target/cpu/reduce.h"
+
+#include <algorithm>
+
+#include "kernel/analysis.h"
+#include "target/cpu/routines.h"
+
+namespace gx::cpu {
+namespace {
+
+using namespace kernel;
+
+constexpr int max_strip_vectors = 8;
+
+/// The running values of a sweep's reductions, side by side in local buffers.
+class Accumulators {
+ public:
+  Accumulators(Block& block, const std::vector<Reduction>& reductions, int64_t count)
+      : reductions_(reductions) {
+    for (const Reduction& reduction : reductions) {
+      const DType dtype = reduction.accumulator.dtype();
+      slots_.push_back({allocate_local(block, dtype, count), dtype});
+    }
+  }
+
+  Exprs at(Index slot) const {
+    return map_each(slots_,
+                    [&](const Access& first) { return load({first.buffer, first.dtype, slot}); });
+  }
+
+  std::vector<Store> set(Index slot, const Exprs& values) const {
+    std::vector<Store> stores;
+    for (size_t i = 0; i < values.size(); ++i)
+      stores.push_back({{slots_[i].buffer, slots_[i].dtype, slot}, values[i]});
+    return stores;
+  }
+
+  Exprs combine(const Exprs& running, const Exprs& incoming) const {
+    const auto& [accumulator, next, combined, initial, value] = reductions_[0];
+    if (reductions_.size() == 1 && is_float(value.dtype()) &&
+        incoming[0]->kind == ExprKind::multiply && combined == accumulator + next) {
+      return {fma(incoming[0]->operands[0], incoming[0]->operands[1], running[0])};
+    }
+    Rewriter bind;
+    for (size_t i = 0; i < reductions_.size(); ++i) {
+      bind.replace(reductions_[i].accumulator, running[i]);
+      bind.replace(reductions_[i].incoming, incoming[i]);
+    }
+    return map_each(reductions_,
+                    [&](const Reduction& reduction) { return bind(reduction.combined); });
+  }
+
+  /// All that a sweep does at these points, with its running values in this slot.
+  std::vector<Store> step(const std::vector<Sweep>& points, Index slot,
+                          Expr active = boolean(true)) const {
+    const Exprs before = at(slot);
+    Exprs after = before;
+    for (const Sweep& point : points)
+      after = combine(after, map_each(point.reductions, &Reduction::value));
+    for (size_t i = 0; i < after.size(); ++i) after[i] = select(active, after[i], before[i]);
+    std::vector<Store> stores = set(slot, after);
+    for (const Sweep& point : points) append(stores, point.stores);
+    return stores;
+  }
+
+  std::vector<Store> finish(const std::vector<Store>& finals, Index slot) const {
+    const Exprs results = at(slot);
+    Rewriter bind;
+    for (size_t i = 0; i < results.size(); ++i)
+      bind.replace(reductions_[i].accumulator, results[i]);
+    return bind(finals);
+  }
+
+ private:
+  std::vector<Reduction> reductions_;
+  std::vector<Access> slots_;
+};
+
+/// Combines halves of the running values until one is left.
+Accumulators fold(Block& block, Accumulators running, const Sweep& row, int chains, int width) {
+  for (int half = chains * width / 2; half >= 1; half /= 2) {
+    const Accumulators folded(block, row.reductions, half);
+    for (int origin = 0; origin < half; origin += width) {
+      const Axis lane = new_axis(std::min(half, width));
+      const Index slot = lane.variable + origin;
+      Sweep step{.stores =
+                     folded.set(slot, running.combine(running.at(slot), running.at(slot + half)))};
+      if (half > 1) step.axes = {lane};
+      block.add(std::move(step));
+    }
+    running = folded;
+  }
+  return running;
+}
+
+}  // namespace
+
+void reduce_across_lanes(Block& block, const Sweep& row, const Axis& along, const Schedule& plan) {
+  // A narrow strip stays in registers, but it reads memory in pieces that only a cache serves
+  // well.
+  const double depth = estimated_volume(row.reduced_axes);
+  const double row_bytes =
+      static_cast<double>(along.extent.estimate()) * plan.hardware.vector_bytes / plan.width;
+  const bool in_registers =
+      along.extent.constant() &&
+      (depth <= 16 || depth * row_bytes <= static_cast<double>(plan.hardware.l2_bytes) ||
+       row_bytes <= max_strip_vectors * plan.hardware.vector_bytes);
+  const int vectors = std::clamp(
+      4 * long_body / std::max(plan.instructions, 1) / static_cast<int>(row.reductions.size()), 1,
+      max_strip_vectors);
+  const int64_t strip = in_registers ? int64_t{vectors} * plan.width
+                                     : near_bytes / plan.hardware.vector_bytes * plan.width;
+  const Schedule per_strip{plan.hardware, plan.width, plan.instructions, in_registers};
+
+  // Several rows of memory stream in faster than one.
+  const int together = in_registers || plan.instructions >= long_body ? 1 : max_chains;
+  std::vector<Axis> depth_axes = row.reduced_axes;
+  const Axis last = depth_axes.empty() ? new_axis(1) : take(depth_axes, depth_axes.size() - 1);
+
+  const auto reduce_strip = [&](Block& outer, Index origin, Index length) {
+    Axis part = along;
+    Rewriter shift;
+    restrict_axis(part, origin, length, shift);
+    const Sweep inner = shift(row);
+    Block body;
+    const Accumulators running(body, row.reductions, std::min(strip, length.estimate(strip)));
+    map_row(body, running.set(part.variable, map_each(inner.reductions, &Reduction::initial)), part,
+            {plan.hardware, plan.width, 1, in_registers});
+    for_each_point(body, depth_axes, plan.unrolled, [&](Block& run, Rewriter point) {
+      const Sweep line = point(inner);
+      const auto advance = [&](Block& step, Index first, int count) {
+        std::vector<Sweep> points;
+        for (int i = 0; i < count; ++i) points.push_back(Rewriter(last.variable, first + i)(line));
+        map_row(step, running.step(points, part.variable), part, per_strip);
+      };
+      const Index batches = max(last.extent, 0) / together;
+      repeat(run, batches, plan.unrolled,
+             [&](Block& step, Index batch) { advance(step, batch * together, together); });
+      run.loop(max(last.extent, 0) % together,
+               [&](Block& step, Index i) { advance(step, batches * together + i, 1); });
+    });
+    const int final_instructions = instruction_count(roots_of(inner.finals));
+    map_row(body, running.finish(inner.finals, part.variable), part,
+            {plan.hardware, plan.width, final_instructions,
+             in_registers && (plan.unrolled || final_instructions < long_body)});
+    outer.add(std::move(body));
+  };
+  if (!along.extent.constant()) {
+    return block.loop(ceil_div(along.extent, strip), [&](Block& body, Index number) {
+      reduce_strip(body, number * strip, min(strip, along.extent - number * strip));
+    });
+  }
+  repeat(block, along.extent / strip, plan.unrolled,
+         [&](Block& body, Index number) { reduce_strip(body, number * strip, strip); });
+  if (along.extent % strip != 0)
+    reduce_strip(block, along.extent / strip * strip, along.extent % strip);
+}
+
+void reduce_along_lanes(Block& block, const Sweep& whole, const Axis& along, const Schedule& plan) {
+  const int width = plan.width;
+  int chains = plan.instructions >= long_body ? 1 : max_chains;
+  while (chains > 1 && along.extent.estimate() < int64_t{2} * chains * width) chains /= 2;
+  const Axis lane = new_axis(width);
+
+  for_each_point(block, whole.axes, plan.unrolled, [&](Block& outer, Rewriter result) {
+    const Sweep row = result(whole);
+    Block body;
+    const Accumulators running(body, row.reductions, int64_t{chains} * width);
+    const auto slot = [&](int chain) { return lane.variable + chain * width; };
+    for (int chain = 0; chain < chains; ++chain) {
+      body.add(
+          Sweep{.axes = {lane},
+                .stores = running.set(slot(chain), map_each(row.reductions, &Reduction::initial))});
+    }
+    for_each_point(body, row.reduced_axes, plan.unrolled, [&](Block& run, Rewriter point) {
+      const Sweep line = point(row);
+      const auto advance = [&](Block& step, Index origin, int chain, Index remaining) {
+        const Expr active = among_first(lane, remaining);
+        const Sweep vector =
+            masking(lane, active)(Rewriter(along.variable, origin + lane.variable)(line));
+        step.add(Sweep{.axes = {lane}, .stores = running.step({vector}, slot(chain), active)});
+      };
+      const int span = chains * width;
+      repeat(run, along.extent / span, plan.unrolled, [&](Block& step, Index number) {
+        for (int chain = 0; chain < chains; ++chain)
+          advance(step, number * span + chain * width, chain, width);
+      });
+      const Index rest = max(along.extent, 0) % span;
+      repeat(run, ceil_div(rest, width), plan.unrolled, [&](Block& step, Index number) {
+        advance(step, along.extent / span * span + number * width, 0, rest - number * width);
+      });
+    });
+    body.add(Sweep{.stores = fold(body, running, row, chains, width).finish(row.finals, 0)});
+    outer.add(std::move(body));
+  });
+}
+
+}  // namespace gx::cpu
