@@ -113,8 +113,8 @@ std::span<const Rule> all_rules() {
   static const std::vector<Rule> rules = [] {
     std::vector<Rule> all;
     // Control comes first, since `empty-results` keeps a loop that has other results as it is.
-    for (const auto family : {control_rules, constant_rules, elementwise_rules, shape_rules,
-                              slice_rules, reduction_rules}) {
+    for (const auto family : {control_rules, loop_rules, constant_rules, elementwise_rules,
+                              shape_rules, slice_rules, reduction_rules}) {
       append(all, family());
     }
     return all;

@@ -40,6 +40,34 @@ Values branches(Value index, Value x) {
   return emit_all(Case{{negated, waved}}, {index, x});
 }
 
+/// A While whose first state is a counter that starts at `first` and gains `stride`. `body` takes
+/// all the state and gives the rest of it.
+Values count(Value first, int stride, Comparison direction, int bound, const Values& rest,
+             const Body& body) {
+  const Values state = joined(Values{first}, rest);
+  const Region condition = build(types_of(state), [&](const Values& x) {
+    return Values{compare(direction, x[0], integer(first.dtype(), bound))};
+  });
+  const Region step = build(types_of(state), [&](const Values& x) {
+    return joined(Values{x[0] + integer(first.dtype(), stride)}, body(x));
+  });
+  return emit_all(While{condition, step}, state);
+}
+
+Values count_to(int bound, const Values& rest, const Body& body) {
+  return count(integer(int32, 0), 1, Comparison::lt, bound, rest, body);
+}
+
+Value put(Value x, Value row, Value at) { return emit(DynamicUpdateSlice{}, x, row, at); }
+Value mirrored(Value i) { return full_like(i, 3) - i; }
+Value wrapped(Value i) {
+  return select(compare(Comparison::lt, i, full_like(i, 0)), i + full_like(i, 4), i);
+}
+
+Value window_sums(Value x, Padding padding, int size, double fill = 0) {
+  return sum(emit(Windows{0, size}, pad_axis(x, 0, padding, fill)), {1});
+}
+
 // clang-format off
 #define BODY(...) [](const Values& x) -> Values { (void)x; return __VA_ARGS__; }
 
@@ -69,6 +97,27 @@ const std::vector<Example>& examples() {
      BODY(scan(x, 1, 0, 4, BODY({x[1], x[0], full_like(x[0], 2)}))), "broadcast broadcast"},
     {"shrink-stacks", {f32({4, 3})},
      BODY(scan(x, 0, 0, 4, BODY({sine(x[0]), insert_axis(sine(x[0]), 0, 5)}))), "scan{sine} broadcast"},
+
+    {"counted-while", {f32({4}), f32({4})},
+     BODY(count_to(4, x, BODY({x[1], put(x[2], sine(window(x[1], wrapped(x[0]), 1)), x[0])}))), "scan{sine}"},
+    {"counted-while", {f32({4}), f32({1})},
+     BODY(count_to(4, x, BODY({x[1], x[2] / window(x[1], mirrored(x[0]), 1)}))), "scan{broadcast divide}"},
+    {"counted-while", {f32({4}), f32({4})},  // The read runs against the write.
+     BODY(count_to(4, x, BODY({x[1], put(x[2], window(x[1], mirrored(x[0]), 1), x[0])}))),
+     "scan{add subtract dynamic reshape}"},
+    {"counted-while", {f32({4}), f32({1})},  // The last row keeps its first value.
+     BODY(count_to(3, x, BODY({put(x[1], x[2], x[0]), x[2]}))), "scan{add dynamic}"},
+    {"counted-while", {f32({4})},  // Each row is made from the one before.
+     BODY(count_to(4, x, BODY({put(x[1], sine(window(x[1], wrapped(x[0] - full_like(x[0], 1)), 1)), x[0])}))),
+     "scan{add subtract compare add select dynamic sine dynamic}"},
+    {"counted-while", {f32()}, BODY(count(integer(int8, 9), -4, Comparison::ge, 1, x, BODY({sine(x[1])}))), "scan{sine}"},
+    {"counted-while", {f32()}, BODY(count(integer(int8, 3), 2, Comparison::ne, 9, x, BODY({sine(x[1])}))), "scan{sine}"},
+    {"counted-while", {f32()}, BODY(count_to(-2, x, BODY({sine(x[1])}))), ""},
+    {"", {f32()},  // The counter wraps around before it reaches the bound.
+     BODY(count(integer(uint8, 0), 100, Comparison::lt, 220, x, BODY({sine(x[1])}))), "while{compare}{add sine}"},
+    {"", {f32()},
+     BODY(count(integer(int8, 0), 3, Comparison::ne, 4, x, BODY({sine(x[1])}))), "while{compare}{add sine}"},
+    {"unroll-elementwise-loop", {f32({5000})}, BODY(scan(x, 0, 1, 3, BODY({sine(x[0])}))), "sine sine sine"},
 
     {"empty-results", {f32({3})}, BODY({sine(slice_axis(x[0], 0, {1, 1}))}), "broadcast"},
     {"empty-operand", {f32({2, 0}), f32({0, 3})}, BODY({matmul(x[0], x[1])}), "broadcast"},
@@ -134,6 +183,11 @@ const std::vector<Example>& examples() {
     {"whole-update", {f32({4}), f32({4}), i32()}, BODY(emit_all(DynamicUpdateSlice{}, x)), ""},
 
     {"reduce-unit-axes", {f32({4, 1})}, BODY({reduce(maximum, x[0], {1})}), "reshape"},
+    {"reduce-only-identities", {}, BODY({window_sums(zeros(i32({99})), {98, 0}, 99)}), "broadcast"},
+    {"windows-as-cumulative", {i32({6, 2})}, BODY({window_sums(x[0], {5, 0}, 6)}), "cumulative"},
+    {"windows-as-cumulative", {i32({6})}, BODY({window_sums(x[0], {0, 8}, 9)}), "cumulative"},
+    {"", {i32({6})}, BODY({window_sums(x[0], {4, 0}, 5)}), "pad windows reduce"},
+    {"", {i32({6})}, BODY({window_sums(x[0], {5, 0}, 6, 1)}), "pad windows reduce"},
     {"order-unit-axis", {i32({4, 1})}, BODY(emit_all(Cumulative{1, false, combiner(add, int32)}, x)), ""},
     {"sum-of-products-as-dot", {f32({3, 4}), f32({4, 5})},
      BODY({sum(insert_axis(x[0], 2, 5) * insert_axis(x[1], 0, 3), {1})}), "dot", true},

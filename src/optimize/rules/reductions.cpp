@@ -25,6 +25,39 @@ Values reduce_unit_axes(const Reduce& op, const Node& node) {
                   [&](Value x) { return reshape(x, node.types[0].shape); });
 }
 
+Values reduce_only_identities(const Reduce& /*op*/, const Node& node) {
+  const auto identities = std::span(node.operands).last(node.types.size());
+  for (size_t i = 0; i < identities.size(); ++i) {
+    if (scalar_behind(node.operands[i]) != identities[i]) return {};
+  }
+  return map_each(identities, [&](Value x) { return broadcast(x, node.types[0].shape, {}); });
+}
+
+/// Windows that reach back to the start of an axis from each element, or on to its end, over
+/// padding with the identity. It is StableHLO's way to say a cumulative sum, in quadratic time.
+Values windows_as_cumulative(const Reduce& op, const Node& node) {
+  const auto* windows = made_by<Windows>(node.operands[0]);
+  if (windows == nullptr || op.axes != Axes{windows->axis + 1}) return {};
+  const Value padded = source_of(node.operands[0]);
+  const auto* pad = made_by<Pad>(padded);
+  if (pad == nullptr || windows->stride != 1 || windows->dilation != 1) return {};
+  const int axis = windows->axis;
+  const bool reverse = pad->axes[axis].low == 0;
+  std::vector<Padding> expected(padded.rank());
+  (reverse ? expected[axis].high : expected[axis].low) = windows->size - 1;
+  const Extent spare = windows->size - source_of(padded).shape()[axis];
+  if (pad->axes != expected || spare.value_or(-1) < 0) return {};
+
+  Values arrays;
+  for (const Value x : std::span(node.operands).first(node.types.size())) {
+    if (x.node->op != Op(*windows) || source_of(x).node->op != padded.node->op) return {};
+    const Values& array_and_fill = source_of(x).node->operands;
+    if (array_and_fill[1] != node.operands[node.types.size() + arrays.size()]) return {};
+    arrays.push_back(array_and_fill[0]);
+  }
+  return emit_all(Cumulative{axis, reverse, op.combiner}, arrays);
+}
+
 Values order_unit_axis(const Node& node) {
   const auto* cumulative = node.op.as<Cumulative>();
   const auto* sort = node.op.as<Sort>();
@@ -121,6 +154,8 @@ Values dot_of_widened_bfloat16(const Dot& op, const Node& node) {
 std::vector<Rule> reduction_rules() {
   return {
       {"reduce-unit-axes", reduce_unit_axes},
+      {"reduce-only-identities", reduce_only_identities},
+      {"windows-as-cumulative", windows_as_cumulative},
       {"order-unit-axis", order_unit_axis},
       {"sum-of-products-as-dot", sum_of_products_as_dot},
       {"dot-without-sum", dot_without_sum},

@@ -33,6 +33,7 @@ struct Rule {
 std::vector<Rule> constant_rules();
 std::vector<Rule> control_rules();
 std::vector<Rule> elementwise_rules();
+std::vector<Rule> loop_rules();
 std::vector<Rule> reduction_rules();
 std::vector<Rule> shape_rules();
 std::vector<Rule> slice_rules();
