@@ -164,6 +164,37 @@ void while_loop(Generator& g) {
   keep_results(g, emit_all(op, values_of(operands)), map_each(state.carries(), &Sample::facts));
 }
 
+/// A scan as StableHLO spells it: a While that counts, reads rows and writes rows. Some draws miss
+/// rows, run past the arrays or write against the direction that they read in.
+void counted_loop(Generator& g) {
+  const Sample row = g.any_as(g.integer_dtype(), Grade::exact);
+  const int rows = g.between(1, 5);
+  if (volume(row.shape()) * rows > 3 * g.options().elements) return;
+  const Extents stack = inserted(row.shape(), 0, rows);
+  const DType counter = g.one_of({int32, int32, int64, uint8});
+  const int first = g.one_of({0, 0, 0, 1});
+  const int bound = rows + g.one_of({0, 0, 0, 0, -1, 1});
+  const Values state = {g.like(row, stack).value, scalar(counter, first), row.value,
+                        g.like(row, stack).value};
+  const Region condition = build(types_of(state), [&](const Values& x) {
+    return Values{compare(Comparison::lt, x[1], scalar(counter, bound))};
+  });
+  const Region body = build(types_of(state), [&](const Values& x) {
+    const auto any_row = [&] {
+      Values starts(stack.size(), scalar(counter, 0));
+      starts[0] = g.chance(0.7) ? x[1] : scalar(counter, rows - 1) - x[1];
+      return starts;
+    };
+    const Values source = {g.chance(0.85) ? x[0] : x[3]};
+    const DynamicSlice one_row{inserted(row.shape(), 0, 1)};
+    const Value read = reshape(emit_all(one_row, joined(source, any_row()))[0], row.shape());
+    const Value next = x[2] * x[2] + read;
+    const Values update = joined(Values{x[3], insert_axis(next, 0, 1)}, any_row());
+    return Values{x[0], x[1] + scalar(counter, 1), next, emit_all(DynamicUpdateSlice{}, update)[0]};
+  });
+  keep_results(g, emit_all(While{condition, body}, state), std::vector<Facts>(state.size()));
+}
+
 void branching(Generator& g) {
   if (g.depth() == max_depth) return;
   const Samples operands = several(g, 1, 3);
@@ -211,7 +242,7 @@ void stop_gradient(Generator& g) {
 }  // namespace
 
 std::vector<Move> control_moves() {
-  return {{scan, 4, 2, 4}, {while_loop, 2, 1, 0}, {branching, 2, 1, 2},
+  return {{scan, 4, 2, 4}, {while_loop, 2, 1, 0}, {counted_loop, 2, 1, 0}, {branching, 2, 1, 2},
           {call, 1, 1, 1}, {barrier, 1, 1, 1},    {stop_gradient, 1, 0, 0}};
 }
 

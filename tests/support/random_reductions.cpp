@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "support/random_generator.h"
@@ -85,6 +87,39 @@ void cumulative(Generator& g) {
     const bool grows = kind == add && x.facts.grade != Grade::exact;
     g.keep({emit(op, x.value), grows ? summed(x.facts, 1, x.extent(op.axis), x.dtype()) : x.facts});
   }
+}
+
+/// A cumulative op as StableHLO spells it, or one window's length away from that.
+void growing_windows(Generator& g) {
+  const Sample x = g.any_as(g.integer_dtype(), Grade::exact);
+  if (x.rank() == 0 || x.size() == 0) return;
+  const int axis = g.between(0, x.rank() - 1);
+  const int64_t size = std::max<int64_t>(x.extent(axis) + g.between(-1, 1), 1);
+  if (x.size() * size > work_per_element * g.options().elements) return;
+  const BinaryKind kind = *any_combiner(g, x);
+  Pad pad{std::vector<Padding>(x.rank())};
+  (g.chance(0.5) ? pad.axes[axis].low : pad.axes[axis].high) = size - 1;
+  const Value fill = g.chance(0.8) ? constant(identity_of(kind, x.dtype())) : scalar(x.dtype(), 2);
+  g.keep({reduce(kind, emit(Windows{axis, size}, emit(pad, x.value, fill)), {axis + 1})});
+}
+
+/// One NaN among ordinary numbers, which must reach the result from any lane of any tile.
+void extreme_with_one_nan(Generator& g) {
+  const Type type{g.float_dtype(), g.any_shape()};
+  if (type.rank() == 0 || type.size() == 0) return;
+  int64_t before_nan = g.between(0, type.size().value() - 1);
+  const Value x = g.input(type, [&] {
+    return Scalar::round(type.dtype, before_nan-- == 0 ? std::nan("") : g.between(-9, 9));
+  });
+  g.keep({reduce(g.one_of({maximum, minimum}), x, any_reduced_axes(g, type.rank()))});
+}
+
+/// A sum of products over many short axes, some of them with one element.
+void high_rank_product_sum(Generator& g) {
+  Extents shape;
+  for (int rank = g.between(6, 8); rank > 0; --rank) shape.emplace_back(g.between(1, 3));
+  const Sample a = g.make({float32, shape}, Grade::whole);
+  g.keep(reduced(add, apply(multiply, a, g.like(a, shape)), any_reduced_axes(g, a.rank())));
 }
 
 void sorting(Generator& g) {
@@ -255,11 +290,19 @@ void normalization(Generator& g) {
 
 std::vector<Move> reduction_moves() {
   return {
-      {reduction, 7, 6, 4},    {float_product, 1, 0, 0},
-      {argmax, 1, 1, 0},       {cumulative, 2, 1, 2},
-      {sorting, 2, 1, 0},      {general_product, 6, 6, 5},
-      {dense_layers, 1, 6, 1}, {summed_outer_product, 1, 1, 1},
-      {convolution, 1, 1, 2},  {normalization, 2, 8, 2},
+      {reduction, 7, 6, 4},
+      {float_product, 1, 0, 0},
+      {argmax, 1, 1, 0},
+      {cumulative, 2, 1, 2},
+      {sorting, 2, 1, 0},
+      {general_product, 6, 6, 5},
+      {dense_layers, 1, 6, 1},
+      {summed_outer_product, 1, 1, 1},
+      {convolution, 1, 1, 2},
+      {normalization, 2, 8, 2},
+      {growing_windows, 1, 0, 0},
+      {extreme_with_one_nan, 1, 1, 0},
+      {high_rank_product_sum, 1, 0, 0},
   };
 }
 
