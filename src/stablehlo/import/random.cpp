@@ -1,11 +1,14 @@
 // Random bits from Threefry and Philox (Salmon et al., "Parallel random numbers: as easy as 1, 2,
 // 3", 2011). Counters map to elements as they do in XLA, so a seed gives the same numbers on both.
 
+#include <atomic>
+#include <cmath>
 #include <numbers>
 
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
+#include "runtime/external.h"
 #include "stablehlo/import/shared.h"
 
 namespace gx::stablehlo {
@@ -141,10 +144,54 @@ Values dynamic_rng_bit_generator(const SourceOp& op) {
   return generate_bits(op, {op.result_dtype(1), op.constant_shape(1)});
 }
 
+/// `rng` has no state of its own, so each use of it takes the next key of the process.
+constexpr const char* next_key = "gradix.next_key";
+
+[[maybe_unused]] const bool is_registered = [] {
+  runtime::register_target(next_key, [](const runtime::Invocation& call) {
+    static std::atomic<std::uint64_t> keys_taken;
+    *reinterpret_cast<std::uint64_t*>(call.results[0]) = keys_taken++;
+  });
+  return true;
+}();
+
+/// Uniform in the open interval from 0 to 1.
+Value unit_interval(Value bits, DType dtype) {
+  const int digits = dtype == float64 ? 52 : 23;
+  const Value whole =
+      convert(binary(shift_right_logical, bits, full_like(bits, 64 - digits)), dtype);
+  const Value centered = whole + full_like(whole, 0.5);
+  return centered * full_like(whole, std::ldexp(1, -digits));
+}
+
+/// Operands: the interval's ends, or the mean and the deviation; then the shape.
+Value rng(const SourceOp& op) {
+  const Type result{op.result_dtype(), op.constant_shape(2)};
+  const bool is_normal = op.attributes.at("rng_distribution").string() == "NORMAL";
+  require(is_float(result.dtype) || (!is_normal && !is_complex(result.dtype)), op.name,
+          "cannot draw {}", result);
+  const Value key = call_target(next_key, {}, {{uint64}}, {}, Effects::ordered)[0];
+  const Value bits = draw_threefry(key, scalar(uint64, 0), result.shape, true).bits;
+  const DType wide = !is_float(result.dtype) ? uint64 : arithmetic_type(result.dtype);
+  const Value a = spread(convert(op.operands[0], wide), result.shape);
+  const Value b = spread(convert(op.operands[1], wide), result.shape);
+  if (wide == uint64) return convert(a + binary(remainder, bits, b - a), result.dtype);
+
+  const Value unit = unit_interval(bits, wide);
+  if (is_normal) {
+    const Value normal = unary(UnaryKind::erf_inv, unit + unit - full_like(unit, 1));
+    return convert(a + normal * b * full_like(b, std::numbers::sqrt2), result.dtype);
+  }
+  const Value drawn = convert(a + unit * (b - a), result.dtype);
+  const Value is_inside = compare(Comparison::lt, convert(drawn, wide), b);  // It may round up.
+  return select(is_inside, drawn, convert(a, result.dtype));
+}
+
 }  // namespace
 
 Translations random_translations() {
   return {
+      {"stablehlo.rng", 3, single(rng)},
       {"stablehlo.rng_bit_generator", 1, rng_bit_generator},
       {"stablehlo.dynamic_rng_bit_generator", 2, dynamic_rng_bit_generator},
   };
