@@ -1,0 +1,87 @@
+"""Ops that StableHLO states more generally than the graph does, against JAX's CPU device."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from support import assert_agrees_with_cpu
+
+
+def whole(*shape: int) -> np.ndarray:
+    """Small whole numbers, with ties among them and sums that are exact in any order."""
+    return np.random.default_rng(shape).integers(-4, 5, shape).astype(np.float32)
+
+
+def agrees(function: Callable[..., Any], *arguments: np.ndarray) -> None:
+    assert_agrees_with_cpu(lambda: jax.jit(function)(*arguments), 0)
+
+
+@pytest.mark.parametrize("algorithm", ["RNG_THREE_FRY", "RNG_PHILOX", "RNG_DEFAULT"])
+def test_a_seed_gives_the_same_bits(algorithm: str) -> None:
+    draw = partial(lax.rng_bit_generator, algorithm=lax.RandomAlgorithm[algorithm])
+    shapes = [(), (7,), (3, 4, 6), (3, 5, 5)]
+    types = [np.uint8, np.uint16, np.uint32, np.uint64]
+    about_to_carry = np.array([9, 8, 2**32 - 3, 2**32 - 1], np.uint32)
+    with jax.enable_x64():
+        agrees(lambda key: [draw(key, s, t) for s in shapes for t in types], about_to_carry)
+
+
+def test_the_stateful_generator_moves_on() -> None:
+    draw = jax.jit(lambda: lax.rng_uniform(2.0, 3.0, (4000,)))
+    first, second = np.asarray(draw()), np.asarray(draw())
+    assert 2 <= first.min() < 2.01 and 2.99 < first.max() < 3
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
+
+
+@pytest.mark.parametrize("groups", [{"feature_group_count": 2}, {"batch_group_count": 2}])
+def test_convolution_in_any_layout(groups: dict[str, Any]) -> None:
+    convolve = partial(
+        lax.conv_general_dilated,
+        window_strides=(2, 1),
+        padding=[(2, -1), (0, 3)],
+        lhs_dilation=(1, 2),
+        rhs_dilation=(2, 1),
+        dimension_numbers=("WCNH", "IHOW", "HNWC"),
+        **groups,
+    )
+    agrees(convolve, whole(7, 3 * groups.get("feature_group_count", 1), 4, 9), whole(3, 2, 6, 3))
+
+
+def test_pooling_sends_its_gradient_to_the_first_of_equal_elements() -> None:
+    def pooled(x: jax.Array) -> jax.Array:
+        largest = lax.reduce_window(x, -np.inf, lax.max, (3, 2), (2, 1), [(2, 1), (0, 1)])
+        return jnp.sum(largest**2)
+
+    agrees(jax.value_and_grad(pooled), whole(9, 8))
+
+
+def test_top_k_orders_ties_zeros_and_nans() -> None:
+    x = np.concatenate([whole(3, 40), np.tile(np.float32([np.nan, -0.0, np.inf]), (3, 1))], 1)
+    agrees(lambda v: [lax.top_k(v, k) for k in (1, 3, 30)], x)
+
+
+def test_approximate_top_k_is_exact() -> None:
+    x = np.random.default_rng(0).permutation(600).reshape(200, 3).astype(np.float32)
+    values, places = lax.approx_min_k(x, 5, reduction_dimension=0)
+    np.testing.assert_array_equal(values, np.sort(x, 0)[:5])
+    np.testing.assert_array_equal(places, np.argsort(x, 0)[:5])
+
+
+def test_cumulative_ops_and_scans_in_both_directions() -> None:
+    def running(x: jax.Array, reverse: bool) -> Any:
+        steps = lax.scan(lambda total, row: (total + row, total * row), x[0], x, reverse=reverse)
+        return steps, lax.cumsum(x, 1, reverse), lax.cummax(x, 0, reverse)
+
+    agrees(lambda x: (running(x, False), running(x, True)), whole(6, 11))
+
+
+def test_collectives_over_one_device() -> None:
+    def share(x: jax.Array) -> jax.Array:
+        return jnp.asarray(lax.psum(x, "i") + lax.all_gather(x, "i")[0] + lax.axis_index("i"))
+
+    np.testing.assert_array_equal(jax.pmap(share, "i")(whole(1, 3)), 2 * whole(1, 3))
