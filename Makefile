@@ -12,7 +12,7 @@ JOBS ?= $(shell nproc)
 JAX_PYTHON ?= build/jax/bin/python
 TORCH_PYTHON ?= build/torch/bin/python
 
-BUILD_PACKAGES := clang-22 lld-22 llvm-22-dev g++ cmake ninja-build ccache libfmt-dev libcli11-dev libzip-dev
+BUILD_PACKAGES := clang-22 lld-22 llvm-22-dev g++ cmake ninja-build ccache libfmt-dev libopenblas0-pthread libcli11-dev libzip-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev fortunes
 LINT_PACKAGES := clang-format-22 clang-tidy-22 python3-venv
 CXX_FILES = $(shell find bench examples include src tests -name '*.h' -o -name '*.cpp')

@@ -37,6 +37,9 @@ _PRIVATE_NAMES = {
     "jaxlib.xla_client": ["_custom_callback", "register_custom_call_target"],
 }
 
+_LAPACK_PRIMITIVES = {"geqrf", "householder_product", "lu", "ormqr", "svd", "tridiagonal_solve"}
+"""These have portable rules, but the CPU's call LAPACK, which is faster and more accurate."""
+
 library: Library
 """Set by `register`."""
 
@@ -122,7 +125,9 @@ def _adapt_lowering() -> None:
         def __missing__(self, primitive: object) -> Any:
             return cpu_rules[primitive]
 
-    mlir._platform_specific_lowerings[PLATFORM] = Rules(mlir._platform_specific_lowerings[PLATFORM])
+    rules = Rules(mlir._platform_specific_lowerings[PLATFORM])
+    rules.update({p: rule for p, rule in cpu_rules.items() if p.name in _LAPACK_PRIMITIVES})
+    mlir._platform_specific_lowerings[PLATFORM] = rules
     for module in (_private("callback"), jax.interpreters.mlir):
         if hasattr(module, "emit_python_callback"):
             _wrap(module, "emit_python_callback", _emit_callback)

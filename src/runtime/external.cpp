@@ -2,6 +2,9 @@
 
 #include <mutex>
 
+#include "runtime/fft/fft.h"
+#include "runtime/linalg/routines.h"
+
 namespace gx::runtime {
 namespace {
 
@@ -14,6 +17,12 @@ const T& attribute(const ExternalCall& call, std::string_view name, std::string_
 }
 
 struct Registry {
+  Registry() {
+    targets.emplace("fft", fft::transform);
+    for (const linalg::Routine& routine : linalg::routines())
+      targets.emplace(routine.name, routine);
+  }
+
   std::mutex mutex;
   std::map<std::string, Target, std::less<>> targets;
 };

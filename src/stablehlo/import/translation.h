@@ -86,6 +86,7 @@ Translations custom_call_translations();
 Translations device_translations();
 Translations elementwise_translations();
 Translations indexing_translations();
+Translations linalg_translations();
 Translations movement_translations();
 Translations normalization_translations();
 Translations random_translations();

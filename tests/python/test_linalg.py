@@ -1,0 +1,139 @@
+"""Factorizations by the identities that define them, and FFTs against NumPy."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.lax import linalg
+
+every_dtype = pytest.mark.parametrize(
+    "dtype", [np.float32, np.float64, np.complex64, np.complex128]
+)
+
+
+@pytest.fixture(autouse=True)
+def with_64_bits() -> Iterator[None]:
+    with jax.enable_x64():
+        yield
+
+
+def noise(dtype: Any, *shape: int) -> Any:
+    real, imaginary = np.random.default_rng(sum(shape)).normal(size=(2, *shape))
+    is_complex = np.issubdtype(dtype, np.complexfloating)
+    return (real + 1j * imaginary if is_complex else real).astype(dtype)
+
+
+def run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    return jax.tree.map(np.asarray, jax.jit(lambda *x: function(*x, **options))(*arguments))
+
+
+def adjoint(a: Any) -> Any:
+    return a.conj().swapaxes(-1, -2)
+
+
+def assert_close(actual: Any, expected: Any) -> None:
+    tolerance = 200 * np.finfo(actual.dtype).eps * np.abs(expected).max()
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+
+@every_dtype
+def test_hermitian_matrices(dtype: Any) -> None:
+    x = noise(dtype, 2, 5, 9)
+    a = x @ adjoint(x)
+    factor = run(linalg.cholesky, a)
+    assert_close(np.tril(factor) @ adjoint(factor), a)
+    v, w = run(linalg.eigh, np.triu(a), lower=False, symmetrize_input=False)
+    assert_close(v * w[:, None] @ adjoint(v), a)
+    _, d, e, _ = run(linalg.tridiagonal, a)
+    assert_close(np.linalg.eigvalsh(np.diag(d[1]) + np.diag(e[1], -1)), w[1])
+
+
+@every_dtype
+def test_square_matrices(dtype: Any) -> None:
+    a = noise(dtype, 2, 6, 6)
+    w, left, right = run(linalg.eig, a)
+    assert_close(a @ right, right * w[:, None])
+    assert_close(adjoint(left) @ a, w[..., None] * adjoint(left))
+    assert_close(np.linalg.norm([left, right], axis=-2), 1)
+    for decompose in (linalg.schur, lambda x: jax.scipy.linalg.hessenberg(x, calc_q=True)):
+        t, q = run(decompose, a)
+        assert_close(q @ np.triu(t, -1) @ adjoint(q), a)
+
+
+@every_dtype
+@pytest.mark.parametrize("shape", [(7, 4), (4, 7)])
+def test_oblong_matrices(dtype: Any, shape: tuple[int, int]) -> None:
+    a = noise(dtype, 2, *shape)
+    lu, _, rows = run(linalg.lu, a)
+    lower = np.tril(lu, -1) + np.eye(*shape, dtype=dtype)
+    assert_close(lower[1, :, :4] @ np.triu(lu)[1, :4], a[1, rows[1]])
+    q, r, columns = run(linalg.qr, a, pivoting=True)
+    assert_close(q[1] @ r[1], a[1][:, columns[1]])
+    reflectors, taus = run(jnp.linalg.qr, a, mode="raw")
+    reflectors = reflectors.swapaxes(-1, -2)
+    assert_close(run(linalg.ormqr, reflectors, taus, a, transpose=True), np.triu(reflectors))
+    for algorithm, full in [(None, True), (None, False), (linalg.SvdAlgorithm.QR, True)]:
+        u, s, vt = run(linalg.svd, a, full_matrices=full, algorithm=algorithm)
+        assert_close(u[..., :4] * s[:, None] @ vt[:, :4], a)
+    assert_close(run(linalg.svd, a, compute_uv=False), s)
+
+
+@every_dtype
+def test_solves(dtype: Any) -> None:
+    a, b = noise(dtype, 2, 4, 4) + 5 * np.eye(4, dtype=dtype), noise(dtype, 2, 4, 3)
+    assert_close(np.triu(a) @ run(linalg.triangular_solve, a, b, left_side=True), b)
+    flags = dict.fromkeys(["lower", "transpose_a", "conjugate_a", "unit_diagonal"], True)
+    x = run(linalg.triangular_solve, a, adjoint(b), **flags)
+    assert_close(x + x @ adjoint(np.tril(a, -1)), adjoint(b))
+    lower, middle, upper, _ = a[0]
+    band = np.diag(lower[1:], -1) + np.diag(middle) + np.diag(upper[:-1], 1)
+    for perturb in (False, True):
+        x = run(linalg.tridiagonal_solve, lower, middle, upper, b[0], perturb_singular=perturb)
+        assert_close(band @ x, b[0])
+
+
+def test_a_singular_system_fails_unless_it_may_be_perturbed() -> None:
+    ones, b = np.ones(2, np.float32), np.array([[1], [2]], np.float32)
+    assert np.isnan(run(linalg.tridiagonal_solve, ones, ones, ones, b)).all()
+    x = run(linalg.tridiagonal_solve, ones, ones, ones, b, perturb_singular=True)
+    assert_close(x / x[0], [[1], [-1]])
+
+
+def test_a_small_float_is_factored_in_float32() -> None:
+    a = np.array([[4, 2], [2, 10]], jnp.bfloat16)
+    assert run(linalg.cholesky, a).tolist() == [[2, 0], [1, 3]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("factor", [linalg.eigh, linalg.eig, linalg.schur, linalg.svd])
+def test_only_the_matrix_that_is_not_finite_fails(factor: Any, dtype: Any) -> None:
+    a = noise(dtype, 3, 40, 40)
+    a[0, 3, 2], a[2, 9, 9] = np.inf, np.nan
+    for result in run(factor, a):
+        assert np.isnan(result[::2]).all()
+        assert np.isfinite(result[1]).all()
+
+
+def test_only_the_matrix_that_is_not_positive_fails() -> None:
+    factor = run(linalg.cholesky, np.array([[[4.0]], [[-1.0]]]))
+    np.testing.assert_array_equal(factor.ravel(), [2, np.nan])
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0)])
+def test_empty_matrices(shape: tuple[int, ...]) -> None:
+    factors = [linalg.cholesky, linalg.lu, linalg.qr, linalg.eigh, linalg.eig, linalg.schur]
+    results = run(lambda a: [factor(a) for factor in factors], np.zeros(shape))
+    assert {result.size for result in jax.tree.leaves(results)} == {0}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(2, 17, 6, 10), (3, 4, 9, 19)])
+def test_ffts_of_several_axes(dtype: Any, shape: tuple[int, ...]) -> None:
+    x, z = noise(dtype, *shape), noise(np.result_type(dtype, 1j).type, *shape)
+    for name, signal in [("fftn", z), ("ifftn", z), ("rfftn", x), ("irfftn", z)]:
+        options = {"s": shape[1:], "axes": (1, 2, 3)}
+        expected = getattr(np.fft, name)(signal, **options)
+        assert_close(run(getattr(jnp.fft, name), signal, **options), expected)
