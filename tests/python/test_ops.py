@@ -65,6 +65,20 @@ def test_top_k_orders_ties_zeros_and_nans() -> None:
     agrees(lambda v: [lax.top_k(v, k) for k in (1, 3, 30)], x)
 
 
+@pytest.mark.parametrize("count", [0, 2, 33])
+def test_top_k_of_long_rows(count: int) -> None:
+    rows = np.random.default_rng(1).integers(-999, 999, (3, 30001), np.int32)
+    rows[1] = np.iinfo(np.int32).min  # As low as what pads the last block.
+    rows[2, -1] = 1000
+    agrees(lambda x: lax.top_k(x, count), rows)
+
+
+def test_errors_name_the_line_of_python() -> None:
+    call = jax.ffi.ffi_call("tpu_custom_call", jax.ShapeDtypeStruct((), np.float32))
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"Pallas.*test_ops\.py:\d+"):
+        jax.jit(lambda x: call(x))(1.0)
+
+
 def test_approximate_top_k_is_exact() -> None:
     x = np.random.default_rng(0).permutation(600).reshape(200, 3).astype(np.float32)
     values, places = lax.approx_min_k(x, 5, reduction_dimension=0)
