@@ -237,6 +237,8 @@ class StageMaker {
     kernel::Sweep sweep{pick(space, other_axes(node.result().rank(), {op.axis})), {space[op.axis]}};
     sweep.stores = outputs(node, elements(node.operands, index_of(space)), index_of(space));
     kernel::Ordering ordering{.length = node.types[0].shape[op.axis]};
+    const int64_t reach = std::ranges::max(map_each(fates_[node.results()], &Fate::reach));
+    if (reach < INT64_MAX) ordering.wanted = reach;
     Exprs arguments;
     for (const Type& type : node.types) {
       arguments.push_back(ordering.first.emplace_back(new_variable(type.dtype)));

@@ -50,7 +50,10 @@ class Materializer {
   explicit Materializer(const Graph& graph) : graph_(graph), fates_(graph), facts_(graph) {}
 
   ValueMap<Fate> run() && {
-    for (const Value result : graph_.results()) store(result);
+    for (const Value result : graph_.results()) {
+      store(result);
+      fates_[result].reach = INT64_MAX;
+    }
     for (const Node& node : graph_.nodes() | std::views::reverse) count_uses(node);
     for (const Node& node : graph_.nodes()) decide(node);
     return std::move(fates_);
@@ -88,6 +91,12 @@ class Materializer {
           is_elementwise(node) && position(node.operands, operand) < static_cast<int>(i);
       if (repeated) continue;
       ++fates_[operand].users;
+      if (const auto* sort = operand.node->op.as<Sort>()) {
+        const auto* slice = node.op.as<Slice>();
+        const int64_t reach =
+            slice != nullptr ? slice->ranges[sort->axis].limit.value_or(INT64_MAX) : INT64_MAX;
+        fates_[operand].reach = std::max(fates_[operand].reach, reach);
+      }
       if (needs_memory(node, i)) {
         store(operand);
       } else {

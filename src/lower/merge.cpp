@@ -85,7 +85,7 @@ std::optional<std::vector<Store>> align(const Sweep& guest, Index own, const Lev
                     (hosts - own.constant_part()) / (*strides)[i] % guest.axes[i].extent);
   }
   if (to_host(own) != hosts) return std::nullopt;
-  const std::vector<Store> stores = to_host(guest.stores);
+  std::vector<Store> stores = to_host(guest.stores);
   if (level.axes.empty() || estimated_volume(level.axes) <= run_length) return stores;
 
   const Axis& minor = level.axes[std::ranges::min_element(*host_strides) - host_strides->begin()];

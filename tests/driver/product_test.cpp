@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cfloat>
+
 #include "driver/compiled.h"
 #include "ir/build.h"
 #include "ir/evaluate.h"
@@ -44,8 +46,10 @@ void expect_exact(const Case& c, const std::vector<Compiled>& ways) {
   const ir::Region graph = program(c);
   const ir::Literals arguments = test::whole_numbers(*graph);
   const ir::Literals expected = ir::evaluate(*graph, arguments);
+  // A sum may leave out its initial zero, and so be -0.
+  constexpr test::Tolerance either_zero = {.absolute = DBL_MIN};
   for (const Compiled& way : ways) {
-    EXPECT_TRUE(test::near(way(graph, arguments), expected)) << fmt::format(
+    EXPECT_TRUE(test::near(way(graph, arguments), expected, either_zero)) << fmt::format(
         "{} by {} by {} in {}, turned {:03b}, fused {}, symbolic {}, on {}", c.rows, c.depth,
         c.columns, c.dtype, c.turned, c.fused, way.symbolic, way.hardware.text());
   }
