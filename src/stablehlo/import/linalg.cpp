@@ -29,10 +29,6 @@ Values call_routine(std::string_view name, const Values& operands, const Types& 
   return map_each(given, [&](Value x) { return convert(x, results[x.index].dtype); });
 }
 
-Types declared_results(const SourceOp& op) {
-  return map_each(op.result_types, &ValueType::array_type);
-}
-
 int64_t letter(bool condition, char if_so, char if_not) { return condition ? if_so : if_not; }
 
 /// The other triangle is zero, and the factor of a matrix that is not positive definite is NaN.
@@ -68,6 +64,20 @@ Values triangular_solve(const SourceOp& op) {
                        {"trans_x", letter(transposition == "ADJOINT", 'C', transposition[0])}});
 }
 
+/// The program declares singular vectors that it does not want, which may be far larger than the
+/// matrix. They get no memory.
+Values singular_values(std::string_view name, const Values& operands, const Types& declared,
+                       const Settings& settings) {
+  constexpr int left = 2, right = 3;
+  Types types = declared;
+  require(types[left].rank() >= 2 && types[right].rank() >= 2, name, "cannot give {}",
+          listed(types));
+  types[left].shape.end()[-1] = types[right].shape.end()[-2] = 0;
+  Values results = call_routine(name, operands, types, settings);
+  for (const int vectors : {left, right}) results[vectors] = zeros(declared[vectors]);
+  return results;
+}
+
 /// A custom call that has the routine's operands, results and attributes.
 Translate as_routine(std::string_view name) {
   return [name](const SourceOp& op) {
@@ -79,7 +89,11 @@ Translate as_routine(std::string_view name) {
         if (value.is_number()) settings[setting] = load(value.scalar()).index();
       }
     }
-    return call_routine(name, op.operands, declared_results(op), settings);
+    const Types results = map_each(op.result_types, &ValueType::array_type);
+    const bool lacks_vectors = name.starts_with("ges") && results.size() == 5 &&
+                               contains(settings, Settings::value_type("mode", int64_t{'N'}));
+    return lacks_vectors ? singular_values(name, op.operands, results, settings)
+                         : call_routine(name, op.operands, results, settings);
   };
 }
 
