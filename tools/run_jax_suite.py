@@ -9,6 +9,7 @@ so a run that was stopped goes on from there. This file is also the pytest plugi
 import argparse
 import collections
 import faulthandler
+import importlib
 import json
 import os
 import shutil
@@ -40,10 +41,12 @@ def record(journal: Path, case: str, outcome: str, cause: str = "") -> None:
         print(json.dumps([case, outcome, cause]), file=file)
 
 
-def pytest_collection_modifyitems(items: list[Any]) -> None:
-    import jax
+def pytest_collection() -> None:
+    """So that no case is skipped, or given other parameters, for the device's name."""
+    importlib.import_module("jax._src.test_util").config.update("jax_test_dut", "cpu")
 
-    jax.config.update("jax_test_dut", "cpu")  # So that no case is skipped for the device's name.
+
+def pytest_collection_modifyitems(items: list[Any]) -> None:
     settled = set(json.loads(Path(os.environ["SUITE_SETTLED"]).read_text()))
     items[:] = [item for item in items if item.nodeid not in settled]
 
