@@ -150,3 +150,7 @@ def test_dispatch_does_not_wait_and_neither_does_exit() -> None:
     print(y.is_ready())
     """
     assert run_script(ENDLESS_LOOP.format(size=1 << 20) + script) == "False"
+
+
+def test_a_sort_outside_jit_keeps_its_buffers_of_run_time_size_in_the_arena() -> None:
+    assert jnp.argsort(np.array([7, 2, 5, 1], np.int32)).tolist() == [3, 1, 2, 0]

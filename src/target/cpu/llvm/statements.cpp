@@ -146,7 +146,8 @@ class FunctionEmitter {
   void release(const std::vector<Buffer*>& buffers) {
     for (const Buffer* buffer : buffers) {
       Value* slot = addresses_.lookup(buffer);
-      if (slot != nullptr && buffer->bytes.value() > max_register_bytes)
+      if (buffer->home == Home::local && slot != nullptr &&
+          buffer->bytes.value() > max_register_bytes)
         spare_slots_.emplace(slot_bytes(buffer->bytes.value()), slot);
     }
   }
