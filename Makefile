@@ -1,6 +1,7 @@
 # make demo    trains a small transformer, on the file TEXT if one is given
 # make test    checks formatting, lints, builds everything and runs the tests
 # make bench   times Gradix beside JAX and PyTorch; BENCH holds arguments for bench/run.py
+# make fuzz    fuzzes the StableHLO readers under the sanitizers, each for FUZZ_SECONDS
 # make lint    only checks formatting and lints
 # make format  rewrites the sources in the project's format
 # Each installs what it needs on Debian 12, and names the missing packages elsewhere.
@@ -8,6 +9,7 @@
 BUILD := build/release
 VENV := build/venv
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 180
 # Interpreters that have the benchmarks' peers. Only these defaults are installed.
 JAX_PYTHON ?= build/jax/bin/python
 TORCH_PYTHON ?= build/torch/bin/python
@@ -17,7 +19,7 @@ TEST_PACKAGES := libgtest-dev libgmock-dev fortunes
 LINT_PACKAGES := clang-format-22 clang-tidy-22 python3-venv
 CXX_FILES = $(shell find bench examples include src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test bench lint format packages
+.PHONY: demo test bench fuzz lint format packages
 .NOTPARALLEL:
 
 demo:
@@ -35,6 +37,16 @@ bench: $(filter build/%,$(JAX_PYTHON) $(TORCH_PYTHON))
 	cmake --preset release -DGRADIX_BUILD_TESTS=OFF
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradix_bench
 	$(JAX_PYTHON) bench/run.py --torch $(TORCH_PYTHON) $(BENCH)
+
+fuzz: $(VENV)/ready
+	@tools/require-packages.sh libclang-rt-22-dev
+	cmake --preset release -DGRADIX_BUILD_TESTS=ON
+	cmake --build $(BUILD) --parallel $(JOBS) --target fuzz_text fuzz_bytecode
+	$(VENV)/bin/python tests/python/sample_programs.py build/corpus
+	for reader in text bytecode; do \
+	  $(BUILD)/tests/fuzz/fuzz_$$reader build/corpus/$$reader -artifact_prefix=build/ \
+	    -max_total_time=$(FUZZ_SECONDS) -timeout=30 -print_funcs=0 || exit; \
+	done
 
 lint: $(VENV)/ready
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)

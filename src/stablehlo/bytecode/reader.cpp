@@ -96,7 +96,7 @@ class Reader {
     Operation op{.name = name.dialect == "vhlo" ? stablehlo_op_name(name.name)
                                                 : fmt::format("{}.{}", name.dialect, name.name)};
     budget_.spend_on(op.name);
-    require(name.dialect != "stablehlo" && name.dialect != "func", subject,
+    require(name.dialect == "vhlo" || name.dialect == "builtin" || name.dialect == "sdy", subject,
             "{} is not versioned: only a portable artifact can be read", op.name);
     const int parts = in.byte();
     op.origin = entries_.origin(in.varint());
@@ -134,7 +134,7 @@ class Reader {
     if (!value.is_empty()) op.attributes.add(std::string(name), value);
   }
 
-  /// The properties of other dialects' ops describe sharding, and are skipped.
+  /// The properties of sdy's ops describe sharding, and are skipped.
   void read_properties(const Container::OpName& name, std::string_view bytes, Operation& op) {
     Cursor in(bytes, "a property list");
     if (op.name == "builtin.module") {

@@ -63,7 +63,7 @@ DType AttributeReader::element_type() {
   std::string name(in_.sees("!") ? in_.name('!') : in_.word());
   require(!name.starts_with("!quant"), subject, "quantized types are not supported");
   if (name == "index") return int64;
-  if (name.starts_with("si")) name.erase(0, 1);
+  if (name.starts_with("si") && name != stablehlo_name(int1)) name.erase(0, 1);
   if (name == "complex") {
     in_.expect("<");
     name = fmt::format("complex<{}>", in_.word());

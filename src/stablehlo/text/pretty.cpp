@@ -44,7 +44,9 @@ std::string_view attribute_name(const Operation& op, std::string_view keyword) {
 
 std::string qualified(std::string_view name) {
   if (contains(name, '.')) return std::string(name);
-  return fmt::format("{}.{}", name == "module" ? "builtin" : "func", name);
+  if (name == "module") return "builtin.module";
+  require(name == "call" || name == "return", subject, "expected an op, not `{}`", name);
+  return fmt::format("func.{}", name);
 }
 
 bool has_no_results(std::string_view op) {

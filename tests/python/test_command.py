@@ -1,0 +1,180 @@
+"""The `gradix` command, and through it both readers on what JAX writes."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jaxlib.mlir.dialects import stablehlo
+from sample_programs import PROGRAMS, X, spellings
+
+COMMAND = os.environ.get("GRADIX_COMMAND", Path(__file__).parents[2] / "build/release/gradix")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+
+
+def gradix(*arguments: str, status: int = 0) -> str:
+    done = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, timeout=300)
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
+
+
+def write(program: str | bytes | bytearray) -> str:
+    Path("program").write_bytes(program.encode() if isinstance(program, str) else program)
+    return "program"
+
+
+def results(program: str | bytes | bytearray, *inputs: Any) -> list[np.ndarray]:
+    np.savez("in.npz", *inputs)
+    gradix("run", write(program), "in.npz", "-o", "out.npz")
+    return list(np.load("out.npz").values())
+
+
+def identity(tensor: str) -> str:
+    return f"func.func @main(%x: {tensor}) -> {tensor} {{ return %x : {tensor} }}"
+
+
+def assert_as_on_cpu(actual: list[np.ndarray], name: str) -> None:
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.jit(PROGRAMS[name])(X)
+    for ours, theirs in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_form_of_a_program_runs(name: str) -> None:
+    for program in spellings(PROGRAMS[name]).values():
+        assert_as_on_cpu(results(program, X), name)
+
+
+@pytest.mark.parametrize("version", ["0.9.0", "0.12.0", "0.14.0", "1.0.0", "1.9.0"])
+@pytest.mark.parametrize("name", ["constants", "indexing", "control"])
+def test_older_bytecode_runs(name: str, version: str) -> None:
+    text = jax.jit(PROGRAMS[name]).lower(X).as_text()
+    assert_as_on_cpu(results(stablehlo.serialize_portable_artifact_str(text, version), X), name)
+
+
+def test_an_export_takes_the_arguments_of_its_function_in_any_shape_that_fits() -> None:
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 4"), np.float32)
+    function = jax.jit(lambda unused, x, y: (x + y).reshape(-1) / x.shape[0])
+    artifact = jax.export.export(function, platforms=["cpu"])(X, rows, rows).serialize()
+    np.testing.assert_allclose(results(artifact, X, X, X)[0], 2 * X.ravel() / 3, rtol=1e-6)
+    assert "give input files" in gradix("run", "program", status=1)
+    np.savez("in.npz", X, X, X[:2])
+    assert "'n'" in gradix("run", "program", "in.npz", status=1)
+
+
+def test_an_export_for_several_platforms_takes_the_branch_of_the_cpu() -> None:
+    function = jax.jit(lambda x: jax.lax.platform_dependent(x, cpu=jnp.negative, tpu=jnp.abs))
+    artifact = jax.export.export(function, platforms=["tpu", "cpu"])(X).serialize()
+    np.testing.assert_array_equal(results(artifact, X)[0], -X)
+
+
+@pytest.mark.parametrize("stored", [np.asfortranarray(X), X.astype(">f4"), X.astype(np.float64)])
+def test_inputs_may_be_stored_in_any_layout(stored: np.ndarray) -> None:
+    np.save("x.npy", stored)
+    np.savez_compressed("x.npz", weights=stored)
+    for file in ["x.npy", "x.npz"]:
+        gradix("run", write(identity("tensor<3x4xf32>")), file, "--output", "y.npy")
+        np.testing.assert_array_equal(np.load("y.npy"), X, strict=True)
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(jnp.bfloat16, "bf16"), (jnp.float8_e5m2, "f8E5M2")])
+def test_types_that_numpy_lacks_travel_as_bytes(dtype: Any, name: str) -> None:
+    for stored in [X, X.astype(dtype)]:
+        (result,) = results(identity(f"tensor<3x4x{name}>"), stored)
+        assert result.tobytes() == X.astype(dtype).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ([np.zeros(3, np.int8)], "it holds int8[3], but the program takes a tensor<2xi8>"),
+        ([np.zeros(2)], "it holds float64, but the program takes int8"),
+        ([np.array([1, 128])], "element 1 does not fit"),
+        ([np.array([1, 2**64 - 1], np.uint64)], "element 1 does not fit"),
+        ([np.array(["a", "b"])], "`<U1` is not supported"),
+        ([X, X], "takes 1 arrays, and 2 were given"),
+    ],
+)
+def test_inputs_that_do_not_fit_are_refused(inputs: list[np.ndarray], cause: str) -> None:
+    np.savez("in.npz", *inputs)
+    assert cause in gradix("run", write(identity("tensor<2xi8>")), "in.npz", status=1)
+
+
+def test_truncated_files_are_refused() -> None:
+    for content in spellings(PROGRAMS["control"]).values():
+        assert "truncated" in gradix("run", write(content[:30]), status=1)
+    np.save("x.npy", X)
+    os.truncate("x.npy", 150)
+    assert "x.npy: the file is truncated" in gradix("run", "program", "x.npy", status=1)
+    assert "absent: No such file" in gradix("run", "absent", status=1)
+
+
+def test_random_inputs_follow_the_seed() -> None:
+    program = write(identity("tensor<2xf32>"))
+    first = gradix("run", program)
+    assert first.startswith("result 0: float32[2] = [0.")
+    assert first == gradix("run", program, "--seed", "0") != gradix("run", program, "--seed", "1")
+
+
+@pytest.mark.parametrize(
+    ("assertion", "passing", "failing"),
+    [
+        ("stablehlo.custom_call @check.expect_eq(%x, %y) : (!t, !t) -> ()", "1.0", "0x3F800001"),
+        (
+            "stablehlo.custom_call @check.expect_close(%x, %y) : (!t, !t) -> ()",
+            "0x3F800003",
+            "0x3F800004",
+        ),
+        (
+            "stablehlo.custom_call @check.expect_almost_eq(%x, %y) : (!t, !t) -> ()",
+            "1.0009",
+            "1.002",
+        ),
+        ("check.expect_almost_eq %x, %y, tolerance = 0.5 : !t", "1.5", "0x7FC00000"),
+        ("check.expect_close %x, %y, max_ulp_difference = 1 : !t, !t", "0x3F7FFFFF", "-1.0"),
+        ("check.expect_eq_const %y, dense<[0.0, 0.0]> : !t", "-0.0", "0x00000001"),
+    ],
+)
+def test_assertions_decide_the_exit_status(assertion: str, passing: str, failing: str) -> None:
+    def program(value: str) -> str:
+        return write(f"""!t = tensor<2xf32>
+            func.func @test() {{
+              %x = stablehlo.constant dense<[0.0, 1.0]> : !t
+              %y = stablehlo.constant dense<[0.0, {value}]> : !t
+              {assertion}
+              return
+            }}""")
+
+    assert gradix("run", program(passing)) == "assertions held: 1\n"
+    message = gradix("run", program(failing), status=1)
+    assert "element 1 of the float32[2]" in message
+    assert "program:5" in message
+
+
+def test_inspect_prints_each_stage() -> None:
+    program = write(jax.jit(lambda x: jnp.sqrt(x @ x.T)).lower(np.ones((64, 64))).as_text())
+    marks = {
+        "graph": '"stablehlo.dot_general"',
+        "fused": "dot_general",
+        "kernel": "sqrt.f32",
+        "llvm": "@llvm.sqrt",
+        "asm": ".globl",
+    }
+    for stage, mark in marks.items():
+        assert mark in gradix("inspect", program, "--stage", stage)
+    assert "--stage" in gradix("inspect", program, "--stage", "other", status=2)
+
+
+def test_devices_lists_the_processor(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("GRADIX_NUM_THREADS", "3")
+    assert gradix("devices").startswith("cpu:0")
+    assert "threads=3" in gradix("devices")
