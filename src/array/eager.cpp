@@ -135,6 +135,8 @@ Arrays run_eagerly(const ir::Op& op, std::span<const Array> operands) {
     return {defer_broadcast(*broadcast, operands[0], types[0])};
   }
   if (op.is<ir::Bitcast>()) {
+    // Elements of under a byte lie apart in memory, so regrouping them moves bits.
+    if (types[0].bytes() != operands[0].state()->type().bytes()) return run_kernel(op, operands);
     return {make_array(types[0], Reading(*operands[0].state(), op.name()).dense())};
   }
   Arrays views;

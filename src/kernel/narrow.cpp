@@ -10,6 +10,8 @@ using math::bits_of;
 
 constexpr int wide_fraction_bits = 23;
 constexpr int wide_bias = 127;
+/// The bits of 2^-127, which is a subnormal float32.
+constexpr std::uint64_t least_power = 1U << (wide_fraction_bits - 1);
 
 Expr word(std::uint64_t bits) { return from_bits(uint32, bits); }
 Expr word_of(double value) { return bits_of(constant(float32, value)); }
@@ -35,7 +37,7 @@ Expr decode(const FloatFormat& format, Expr code) {
   const Expr magnitude = code & format.magnitude_mask();
   Expr bits = (magnitude + alignment.bias_gap) << alignment.fraction_shift;
   if (format.only_powers) {
-    bits = max(bits, word_of(format.smallest_normal()));
+    bits = max(bits, word(least_power));
   } else {
     const Expr carrier = alignment.subnormal_carrier;
     const Expr subnormal = bitcast(float32, bits_of(carrier) | magnitude) - carrier;
@@ -64,7 +66,7 @@ Expr encode(const FloatFormat& format, Expr x) {
   Expr code = min(rounded - alignment.bias_gap, word(format.overflow_code()));
 
   if (format.only_powers) {
-    code = select(magnitude < word_of(1.5 * format.smallest_normal()), word(0), code);
+    code = select(magnitude < word(least_power + least_power / 2), word(0), code);
     return select(bitcast(int32, x) > 0.0, code, word(format.nan_code()));
   }
   const Expr carrier = alignment.subnormal_carrier;

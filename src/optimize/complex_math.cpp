@@ -1,8 +1,7 @@
 #include "optimize/complex_math.h"
 
-#include <limits>
-
-#include "ir/build.h"
+#include "ir/math/formula.h"
+#include "ir/math/math.h"
 
 namespace gx::optimize {
 namespace {
@@ -14,24 +13,21 @@ using ir::unary;
 using enum UnaryKind;
 using enum Comparison;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
+using math::infinity;
+using math::is_infinite;
+using math::is_nan;
+using math::operator+;
+using math::operator*;
+using math::operator&;
+using math::operator|;
 
-Value operator+(Value x, double c) { return x + full_like(x, c); }
-Value operator*(Value x, double c) { return x * full_like(x, c); }
-Value operator&(Value a, Value b) { return binary(BinaryKind::and_, a, b); }
-Value operator|(Value a, Value b) { return binary(BinaryKind::or_, a, b); }
 Value is(Value x, Comparison direction, double c) { return compare(direction, x, full_like(x, c)); }
-Value is_nan(Value x) { return compare(ne, x, x); }
-Value is_infinite(Value x) { return is(unary(abs, x), eq, infinity); }
 Value is_zero(Complex z) { return is(z.re, eq, 0) & is(z.im, eq, 0); }
 Value is_infinite(Complex z) { return is_infinite(z.re) | is_infinite(z.im); }
 Complex real_constant(Value like, double c) { return {full_like(like, c), full_like(like, 0)}; }
 
 /// 1 or -1, also for a zero.
-Value sign_bit(Value x) {
-  const Value bits = emit(Bitcast{signed_type(itemsize(x.dtype()))}, x);
-  return select(is(bits, lt, 0), full_like(x, -1), full_like(x, 1));
-}
+Value sign_bit(Value x) { return select(math::is_negative(x), full_like(x, -1), full_like(x, 1)); }
 
 Complex select(Value condition, Complex a, Complex b) {
   return {ir::select(condition, a.re, b.re), ir::select(condition, a.im, b.im)};
@@ -41,9 +37,6 @@ Complex select(Value condition, Complex a, Complex b) {
 Value damp(Value bounded, Value large) {
   return bounded * select(is(bounded, eq, 0), unary(sign, large), large);
 }
-
-Value sinh(Value x) { return (unary(expm1, x) - unary(expm1, -x)) * 0.5; }
-Value cosh(Value x) { return (unary(exp, x) + unary(exp, -x)) * 0.5; }
 
 Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 Complex operator-(Complex z) { return {-z.re, -z.im}; }
@@ -142,7 +135,7 @@ Complex logarithm_of_one_plus(Complex z) {
 Complex hyperbolic_tangent(Complex z) {
   constexpr double saturation = 20;  // From here on tanh is 1 in float64.
   const Value t = unary(tan, z.im);
-  const Value s = sinh(z.re);
+  const Value s = math::sinh(z.re);
   const Value secant_squared = t * t + 1;
   const Value bottom = secant_squared * s * s + 1;
   const Complex near = {secant_squared * unary(sqrt, s * s + 1) * s / bottom, t / bottom};
@@ -196,9 +189,9 @@ Complex unary(UnaryKind kind, Complex z) {
     case tanh:
       return hyperbolic_tangent(z);
     case sin:
-      return {damp(unary(sin, z.re), cosh(z.im)), damp(unary(cos, z.re), sinh(z.im))};
+      return {damp(unary(sin, z.re), math::cosh(z.im)), damp(unary(cos, z.re), math::sinh(z.im))};
     case cos:
-      return {damp(unary(cos, z.re), cosh(z.im)), -damp(unary(sin, z.re), sinh(z.im))};
+      return {damp(unary(cos, z.re), math::cosh(z.im)), -damp(unary(sin, z.re), math::sinh(z.im))};
     case tan:
       return over_i(hyperbolic_tangent(times_i(z)));
     default:

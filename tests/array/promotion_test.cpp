@@ -89,5 +89,17 @@ TEST(Promotion, NumbersKeepTheirPrecision) {
   EXPECT_EQ((array(0, uint64) + ~0ULL).item<std::uint64_t>(), ~0ULL);
 }
 
+TEST(Promotion, NarrowTypesTakeScalarsButMixOnlyByAstype) {
+  const Array x = (counting({3}) * 150.0).astype(float8_e4m3fn);
+  EXPECT_TRUE(holds((x * 2).astype(float32), "float32[3]", {0, 288, nan}));
+  EXPECT_FAILS(x + x.astype(float32),
+               "add: cannot mix float8_e4m3fn and float32 without an explicit astype");
+
+  const Array nibbles = counting({4}).astype(int4) * 3;
+  EXPECT_EQ((std::ostringstream() << nibbles << x).str(), "[ 0  3  6 -7][  0. 144. 288.]");
+  EXPECT_TRUE(holds(bitcast(nibbles, uint16), "uint16[]", {0x9630}));
+  EXPECT_FAILS(nibbles + 8, "add: the integer 8 does not fit int4");
+}
+
 }  // namespace
 }  // namespace gx

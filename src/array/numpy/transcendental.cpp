@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "array/numpy/primitives.h"
+#include "ir/math/math.h"
 
 namespace gx {
 
@@ -22,11 +23,19 @@ Array real_primitive(std::string_view name, UnaryKind kind, const Operand& x) {
   return primitive(name, kind, x);
 }
 
-/// Applies a formula of several steps to a real x, rounding small floats only at the end.
-Array real_formula(std::string_view name, const Operand& x, Array (*formula)(const Array&)) {
+/// Applies the ops of a formula to a real x.
+Array real_formula(std::string_view name, const Operand& x, ir::Value (*formula)(ir::Value)) {
   const Entry entry(name, x);
   check_real(x);
-  return narrow(formula(widen(x)), x);
+  const Array argument = to_inexact(x);
+  const ir::Region graph = ir::build(Types{detail::type_of(argument)}, [&](const ir::Values& in) {
+    return ir::Values{formula(in[0])};
+  });
+  const auto bind = [](const ir::Node& node, const std::vector<Array>& operands) {
+    return detail::bind_all(node.op, operands);
+  };
+  return detail::with_weak(ir::interpret(*graph, std::vector{argument}, bind)[0],
+                           argument.is_weak());
 }
 
 Promoted real_inexact(const Operand& a, const Operand& b) {
@@ -34,18 +43,6 @@ Promoted real_inexact(const Operand& a, const Operand& b) {
   check_real(b);
   return inexact(promoted(a, b));
 }
-
-/// sqrt(1 - x^2), without cancellation near |x| = 1.
-Array complement(const Array& x) { return sqrt((1 - x) * (1 + x)); }
-
-/// exp(|x|) / 2, which is finite wherever cosh is.
-Array half_exp_abs(const Array& x) {
-  const Array root = exp(abs(x) / 2);
-  return root / 2 * root;
-}
-
-/// Beyond this, x^2 + 1 rounds to x^2 in every type.
-constexpr double huge = 1e9;
 
 }  // namespace
 
@@ -84,58 +81,14 @@ Array log10(const Operand& x) {
   return narrow(log(widen(x)) / std::numbers::ln10, x);
 }
 
-Array arcsin(const Operand& x) {
-  return real_formula("arcsin", x, [](const Array& v) { return arctan2(v, complement(v)); });
-}
-
-Array arccos(const Operand& x) {
-  return real_formula("arccos", x, [](const Array& v) { return arctan2(complement(v), v); });
-}
-
-Array arctan(const Operand& x) {
-  return real_formula("arctan", x, [](const Array& v) { return arctan2(v, 1); });
-}
-
-Array sinh(const Operand& x) {
-  return real_formula("sinh", x, [](const Array& v) {
-    const Array is_small = abs(v) < 1;
-    const Array grown = expm1(where(is_small, v, 0));
-    const Array half = half_exp_abs(v);
-    return where(is_small, (grown + grown / (grown + 1)) / 2, copysign(half - 0.25 / half, v));
-  });
-}
-
-Array cosh(const Operand& x) {
-  return real_formula("cosh", x, [](const Array& v) {
-    const Array half = half_exp_abs(v);
-    return half + 0.25 / half;
-  });
-}
-
-Array arcsinh(const Operand& x) {
-  return real_formula("arcsinh", x, [](const Array& v) {
-    const Array negative = signbit(v);
-    const Array size = where(negative, -v, v);
-    const Array is_huge = size > huge;
-    const Array u = where(is_huge, 1, size);
-    const Array result = where(is_huge, log(where(is_huge, size, 1)) + std::numbers::ln2,
-                               log1p(u + u * u / (1 + sqrt(1 + u * u))));
-    return where(negative, -result, result);
-  });
-}
-
-Array arccosh(const Operand& x) {
-  return real_formula("arccosh", x, [](const Array& v) {
-    const Array is_huge = v > huge;
-    const Array excess = where(is_huge, 1, v - 1);
-    return where(is_huge, log(v) + std::numbers::ln2,
-                 log1p(excess + sqrt(excess) * sqrt(excess + 2)));
-  });
-}
-
-Array arctanh(const Operand& x) {
-  return real_formula("arctanh", x, [](const Array& v) { return (log1p(v) - log1p(-v)) / 2; });
-}
+Array sinh(const Operand& x) { return real_formula("sinh", x, ir::math::sinh); }
+Array cosh(const Operand& x) { return real_formula("cosh", x, ir::math::cosh); }
+Array arcsin(const Operand& x) { return real_formula("arcsin", x, ir::math::asin); }
+Array arccos(const Operand& x) { return real_formula("arccos", x, ir::math::acos); }
+Array arctan(const Operand& x) { return real_formula("arctan", x, ir::math::atan); }
+Array arcsinh(const Operand& x) { return real_formula("arcsinh", x, ir::math::asinh); }
+Array arccosh(const Operand& x) { return real_formula("arccosh", x, ir::math::acosh); }
+Array arctanh(const Operand& x) { return real_formula("arctanh", x, ir::math::atanh); }
 
 Array arctan2(const Operand& a, const Operand& b) {
   const Entry entry("arctan2", a);

@@ -85,6 +85,7 @@ Translations control_translations();
 Translations custom_call_translations();
 Translations device_translations();
 Translations elementwise_translations();
+Translations formula_translations();
 Translations indexing_translations();
 Translations linalg_translations();
 Translations movement_translations();
