@@ -1,5 +1,6 @@
 """Factorizations by the identities that define them, and FFTs against NumPy."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from jax.lax import linalg
 every_dtype = pytest.mark.parametrize(
     "dtype", [np.float32, np.float64, np.complex64, np.complex128]
 )
+either_size = pytest.mark.parametrize("n", [5, 14])
+"""The smallest matrices have kernels of their own."""
 
 
 @pytest.fixture(autouse=True)
@@ -40,8 +43,9 @@ def assert_close(actual: Any, expected: Any) -> None:
 
 
 @every_dtype
-def test_hermitian_matrices(dtype: Any) -> None:
-    x = noise(dtype, 2, 5, 9)
+@either_size
+def test_hermitian_matrices(dtype: Any, n: int) -> None:
+    x = noise(dtype, 2, n, 20)
     a = x @ adjoint(x)
     factor = run(linalg.cholesky, a)
     assert_close(np.tril(factor) @ adjoint(factor), a)
@@ -64,7 +68,7 @@ def test_square_matrices(dtype: Any) -> None:
 
 
 @every_dtype
-@pytest.mark.parametrize("shape", [(7, 4), (4, 7)])
+@pytest.mark.parametrize("shape", [(7, 4), (4, 7), (14, 4)])
 def test_oblong_matrices(dtype: Any, shape: tuple[int, int]) -> None:
     a = noise(dtype, 2, *shape)
     lu, _, rows = run(linalg.lu, a)
@@ -82,17 +86,29 @@ def test_oblong_matrices(dtype: Any, shape: tuple[int, int]) -> None:
 
 
 @every_dtype
-def test_solves(dtype: Any) -> None:
-    a, b = noise(dtype, 2, 4, 4) + 5 * np.eye(4, dtype=dtype), noise(dtype, 2, 4, 3)
-    assert_close(np.triu(a) @ run(linalg.triangular_solve, a, b, left_side=True), b)
-    flags = dict.fromkeys(["lower", "transpose_a", "conjugate_a", "unit_diagonal"], True)
-    x = run(linalg.triangular_solve, a, adjoint(b), **flags)
-    assert_close(x + x @ adjoint(np.tril(a, -1)), adjoint(b))
-    lower, middle, upper, _ = a[0]
+@either_size
+def test_triangular_solves(dtype: Any, n: int) -> None:
+    a = noise(dtype, 2, n, n) / n + 2 * np.eye(n, dtype=dtype)
+    for left, lower, transpose, conjugate, unit in itertools.product([False, True], repeat=5):
+        b = noise(dtype, 2, n, 3) if left else noise(dtype, 2, 3, n)
+        flags = {"left_side": left, "lower": lower, "unit_diagonal": unit}
+        x = run(
+            linalg.triangular_solve, a, b, transpose_a=transpose, conjugate_a=conjugate, **flags
+        )
+        t = np.tril(a, -unit) if lower else np.triu(a, unit)
+        t = (t.conj() if conjugate else t) + unit * np.eye(n)
+        t = t.mT if transpose else t
+        assert_close((t @ x if left else x @ t).astype(dtype), b)
+
+
+@every_dtype
+def test_tridiagonal_solves(dtype: Any) -> None:
+    a, b = noise(dtype, 4, 4) + 5 * np.eye(4, dtype=dtype), noise(dtype, 4, 3)
+    lower, middle, upper, _ = a
     band = np.diag(lower[1:], -1) + np.diag(middle) + np.diag(upper[:-1], 1)
     for perturb in (False, True):
-        x = run(linalg.tridiagonal_solve, lower, middle, upper, b[0], perturb_singular=perturb)
-        assert_close(band @ x, b[0])
+        x = run(linalg.tridiagonal_solve, lower, middle, upper, b, perturb_singular=perturb)
+        assert_close(band @ x, b)
 
 
 def test_a_singular_system_fails_unless_it_may_be_perturbed() -> None:

@@ -47,6 +47,14 @@ TEST(Linalg, GivesAMatrixTheSameBitsAloneAndOnAnyNumberOfThreads) {
   }
 }
 
+TEST(Linalg, FactorsTheUpperTriangleAlone) {
+  const Type matrix{complex128, {2, 2}};
+  const Bytes results = run({"potrf", {{"uplo", int64_t{'U'}}}, {matrix}, {matrix, {int32}}},
+                            std::vector<double>{4, 0, 2, 6, 99, 99, 35, 0});
+  const std::vector<double> expected = {2, 0, 1, 3, 99, 99, 5, 0};
+  EXPECT_TRUE(std::ranges::equal(results[0], std::as_bytes(std::span(expected))));
+}
+
 TEST(Linalg, RefusesCallsThatWouldReachOutOfBounds) {
   const std::vector<double> zeros(40'000);
   const auto refused = [&](std::string_view message, const auto& spoil) {

@@ -6,20 +6,30 @@
 #include "runtime/linalg/lapack.h"
 #include "runtime/linalg/problem.h"
 #include "runtime/linalg/routines.h"
+#include "runtime/linalg/small.h"
 
 namespace gx::runtime::linalg {
 namespace {
 
 void cholesky(Problem& p) {
-  static const Lapack potrf("potrf");
+  const char part = p.letter("uplo", "LU");
   const Matrix a = p.update(0, 0);
-  potrf(p.dtype(), p.letter("uplo", "LU"), a.rows, a.data, a.stride(), p.info());
+  if (is_small(a)) {
+    *p.info() = small_cholesky(a, part);
+  } else {
+    static const Lapack potrf("potrf");
+    potrf(p.dtype(), part, a.rows, a.data, a.stride(), p.info());
+  }
 }
 
 void lu(Problem& p) {
-  static const Lapack getrf("getrf");
-  const Matrix a = p.update(0, 0);
-  getrf(p.dtype(), a.rows, a.columns, a.data, a.stride(), p.output(1).data, p.info());
+  const Matrix a = p.update(0, 0), pivots = p.output(1);
+  if (is_small(a)) {
+    *p.info() = small_lu(a, pivots.as<int>());
+  } else {
+    static const Lapack getrf("getrf");
+    getrf(p.dtype(), a.rows, a.columns, a.data, a.stride(), pivots.data, p.info());
+  }
 }
 
 void qr(Problem& p) {
@@ -96,16 +106,17 @@ void tridiagonalize(Problem& p) {
 }
 
 void triangular_solve(Problem& p) {
-  static const Lapack trsm("trsm");
-  const char side = p.letter("side", "LR");
-  p.require(p['n'] == p[side == 'L' ? 'p' : 'q'], "the right-hand side does not fit");
+  const TriangularSystem system{p.letter("side", "LR"), p.letter("uplo", "LU"),
+                                p.letter("trans_x", "NTC"), p.letter("diag", "NU")};
+  p.require(p['n'] == p[system.side == 'L' ? 'p' : 'q'], "the right-hand side does not fit");
   const Matrix a = p.input(0), b = p.update(1, 0);
-  const std::complex<float> narrow_one = 1;
-  const std::complex<double> wide_one = 1;
-  const void* one = &wide_one;
-  if (real_type(p.dtype()) == float32) one = &narrow_one;
-  trsm(p.dtype(), side, p.letter("uplo", "LU"), p.letter("trans_x", "NTC"), p.letter("diag", "NU"),
-       b.rows, b.columns, one, a.data, a.stride(), b.data, b.stride());
+  if (is_small(b)) return small_triangular_solve(system, a, b);
+  static const Lapack trsm("trsm");
+  a.visit([&]<class T>(T*) {
+    const T one = 1;
+    trsm(p.dtype(), system.side, system.part, system.transposition, system.diagonal, b.rows,
+         b.columns, &one, a.data, a.stride(), b.data, b.stride());
+  });
 }
 
 /// The lower diagonal comes with a first element that means nothing.
@@ -153,11 +164,9 @@ void perturbed_tridiagonal_solve(Problem& p) {
   };
   solve();
   if (x.is_finite()) return;
-  dispatch(p.dtype(), [&]<class T>(std::type_identity<T>) {
-    if constexpr (std::is_floating_point_v<T> || requires(T z) { z.imag(); }) {
-      perturb_pivots<T>(middle, upper, second_upper);
-      std::copy_n(p.input(3).as<T>(), int64_t{x.rows} * x.columns, x.as<T>());
-    }
+  x.visit([&]<class T>(T* elements) {
+    perturb_pivots<T>(middle, upper, second_upper);
+    std::copy_n(p.input(3).as<T>(), int64_t{x.rows} * x.columns, elements);
   });
   solve();
 }

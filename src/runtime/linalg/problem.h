@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <vector>
 
 #include "runtime/linalg/signature.h"
@@ -20,6 +21,12 @@ struct Matrix {
   template <class T>
   T* as() const {
     return reinterpret_cast<T*>(data);
+  }
+  /// Calls `f` with the elements in their own type.
+  auto visit(const auto& f) const {
+    if (dtype == float32) return f(as<float>());
+    if (dtype == float64) return f(as<double>());
+    return dtype == complex64 ? f(as<std::complex<float>>()) : f(as<std::complex<double>>());
   }
   /// Looks at the whole, or at the triangle 'L' or 'U'.
   bool is_finite(char part = 'A') const;
