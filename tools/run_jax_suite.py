@@ -47,6 +47,8 @@ def pytest_collection() -> None:
 
 
 def pytest_collection_modifyitems(items: list[Any]) -> None:
+    # Loading the plugin changes `jax_platforms`, for which the first case would be blamed.
+    importlib.import_module("jax").devices()
     settled = set(json.loads(Path(os.environ["SUITE_SETTLED"]).read_text()))
     items[:] = [item for item in items if item.nodeid not in settled]
 
