@@ -7,7 +7,6 @@ namespace gx::kernel {
 namespace {
 
 constexpr int64_t max_ranked = 128;
-constexpr int64_t max_selected = 128;
 
 /// An array in a new buffer.
 class Column {
@@ -77,39 +76,6 @@ void radix_sort(Block& block, const Column& keys, const Column& order, Index len
   });
 }
 
-/// Keeps the least `count` keys in order. Most keys are only compared with the last of them.
-void select_least(Block& block, const Column& keys, const Column& order, Index length,
-                  int64_t count) {
-  // Both start one slot early, so that the first slot has a neighbour to read.
-  const Column best(block, keys.dtype(), count + 1), places(block, order.dtype(), count + 1);
-  const Column new_best(block, keys.dtype(), count), new_places(block, order.dtype(), count);
-  const Axis padded = new_axis(count + 1);
-  block.add(Sweep{.axes = {padded},
-                  .stores = {{best.at(padded.variable), like(keys[0], 0)},
-                             {places.at(padded.variable), like(order[0], 0)}}});
-  const Axis slots = new_axis(count);
-  const Index slot = slots.variable;
-  block.loop(length, [&](Block& body, Index i) {
-    const auto displaces = [&](Index at) {
-      return (i.expr() <= at.expr()) | (keys[i] < best[at + 1]);
-    };
-    const auto inserted = [&](const Column& column, Expr incoming) {
-      return select(displaces(slot - 1), column[slot],
-                    select(displaces(slot), incoming, column[slot + 1]));
-    };
-    body.loop(Index(cast(int64, displaces(count - 1))), [&](Block& once, Index) {
-      once.add(Sweep{
-          .axes = {slots},
-          .stores = {{new_best.at(slot), inserted(best, keys[i])},
-                     {new_places.at(slot), inserted(places, cast(order.dtype(), i.expr()))}}});
-      once.add(Sweep{.axes = {slots},
-                     .stores = {{best.at(slot + 1), new_best[slot]},
-                                {places.at(slot + 1), new_places[slot]}}});
-    });
-  });
-  block.add(Sweep{.axes = {slots}, .stores = {{order.at(slot), places[slot + 1]}}});
-}
-
 }  // namespace
 
 void key_sort(Block& block, const Sweep& row, Expr key, const Ordering& ordering) {
@@ -120,25 +86,17 @@ void key_sort(Block& block, const Sweep& row, Expr key, const Ordering& ordering
   const Column order(block, length.bounds().high <= INT32_MAX ? int32 : int64, ordering.length * 2);
   block.add(Sweep{.axes = {axis}, .stores = {{keys.at(axis.variable), key}}});
 
-  const auto wanted = ordering.wanted.value_or(INT32_MAX);
   const Expr is_short = length <= max_ranked;
-  if (0 < wanted && wanted <= max_selected && 8 * wanted <= length.bounds().low &&
-      !is_true(is_short)) {
-    select_least(block, keys, order, length, wanted);
-  } else {
-    block.loop(Index(cast(int64, is_short)),
-               [&](Block& body, Index) { rank(body, keys, order, min(length, max_ranked)); });
-    block.loop(Index(cast(int64, ~is_short)),
-               [&](Block& body, Index) { radix_sort(body, keys, order, length); });
-  }
+  block.loop(Index(cast(int64, is_short)),
+             [&](Block& body, Index) { rank(body, keys, order, min(length, max_ranked)); });
+  block.loop(Index(cast(int64, ~is_short)),
+             [&](Block& body, Index) { radix_sort(body, keys, order, length); });
 
-  const Axis place = new_axis(ordering.wanted ? min(length, wanted) : length);
   // What was folded away for the axis's bounds needs those bounds to hold of the position too.
-  Rewriter source(axis.variable, min(max(order.index(place.variable), 0), length - 1));
-  Rewriter target(axis.variable, place.variable);
-  block.add(Sweep{.axes = {place}, .stores = map_each(row.stores, [&](const Store& store) {
-                                     return Store{target(store.target), source(store.value)};
-                                   })});
+  Rewriter source(axis.variable, min(max(order.index(axis.variable), 0), length - 1));
+  Sweep output{.axes = {axis}, .stores = row.stores};
+  for (Store& store : output.stores) store.value = source(store.value);
+  block.add(std::move(output));
 }
 
 }  // namespace gx::kernel

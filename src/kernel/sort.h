@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "kernel/statement.h"
 
 namespace gx::kernel {
@@ -14,8 +12,6 @@ struct Ordering {
   Expr before;
   /// How many tuples there are to sort.
   Extent length;
-  /// If only so many of the first are ever read, the others need not be stored.
-  std::optional<int64_t> wanted;
 };
 
 /// Does the sweep's stores with their values stably sorted, as tuples, along its one reduced axis.

@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "kernel/analysis.h"
 
@@ -109,7 +110,7 @@ void elide_copies(Plan& plan, const Buffers& destinations) {
   rename(plan, renaming);
 }
 
-void write_results_in_place(Plan& plan, const Buffers& destinations) {
+void write_results_in_place(Plan& plan, const Buffers& destinations, int64_t private_bytes) {
   const BufferSet temporaries(plan.temporaries.begin(), plan.temporaries.end());
   auto lives = lifetimes(plan);
   Renaming renaming;
@@ -118,6 +119,7 @@ void write_results_in_place(Plan& plan, const Buffers& destinations) {
     if (!temporaries.contains(result) || renaming.contains(result)) continue;
     const int born = lives[result].first;
     const int freed = lives[destinations[i]].last;
+    if (freed < 0 && result->bytes.value_or(INT64_MAX) <= private_bytes) continue;
     if (freed < born || (freed == born && born < std::ssize(plan.stages) &&
                          can_overwrite(plan.stages[born], destinations[i], result))) {
       renaming[result] = destinations[i];
@@ -126,7 +128,7 @@ void write_results_in_place(Plan& plan, const Buffers& destinations) {
   rename(plan, renaming);
 }
 
-void copy_results(Plan& plan, const Buffers& destinations, const Types& types) {
+bool copy_results(Plan& plan, const Buffers& destinations, const Types& types) {
   const auto copy = [&](const Buffer* to, size_t i) {
     if (types[i].size() == 0) return;
     plan.stages.push_back(
@@ -147,7 +149,7 @@ void copy_results(Plan& plan, const Buffers& destinations, const Types& types) {
   for (size_t i = 0; i < destinations.size(); ++i) {
     if (plan.results[i] != destinations[i]) copy(destinations[i], i);
   }
-  plan.results = destinations;
+  return std::exchange(plan.results, destinations) != destinations;
 }
 
 }  // namespace gx::lower

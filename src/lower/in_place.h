@@ -9,9 +9,10 @@ namespace gx::lower {
 void elide_copies(Plan& plan, const Buffers& destinations);
 
 /// Computes each result in its destination, where what that held before is no longer needed.
-void write_results_in_place(Plan& plan, const Buffers& destinations);
+/// A result of up to `private_bytes` stays apart from a destination that the plan does not read.
+void write_results_in_place(Plan& plan, const Buffers& destinations, int64_t private_bytes);
 
-/// Adds stages that copy the other results to their destinations.
-void copy_results(Plan& plan, const Buffers& destinations, const Types& types);
+/// Adds stages that copy the other results to their destinations. Returns whether it did.
+bool copy_results(Plan& plan, const Buffers& destinations, const Types& types);
 
 }  // namespace gx::lower

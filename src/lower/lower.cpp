@@ -26,12 +26,14 @@ using kernel::Index;
 /// Loop state up to this size gets a private copy, which a target can keep in registers.
 constexpr int64_t max_private_state_bytes = 256;
 
-Plan fuse(Plan plan, const Buffers& destinations, const Types& types) {
+Plan fuse(Plan plan, const Buffers& destinations, const Types& types, bool in_loop) {
+  // A small output of a step is better computed in registers, and stored once.
+  const int64_t private_bytes = in_loop ? max_private_state_bytes : 0;
   elide_copies(plan, destinations);
-  write_results_in_place(plan, destinations);
+  write_results_in_place(plan, destinations, private_bytes);
   merge_stages(plan);
-  write_results_in_place(plan, destinations);  // Again: merging brings last uses forward.
-  copy_results(plan, destinations, types);
+  write_results_in_place(plan, destinations, private_bytes);  // Merging brings last uses forward.
+  if (copy_results(plan, destinations, types)) merge_stages(plan);
   return plan;
 }
 
@@ -128,7 +130,7 @@ class Lowering {
               const Buffers& destinations) {
     const Plan plan =
         fuse(make_stages(graph, parameters, [&](const ir::Literal& x) { return constant(x); }),
-             destinations, types_of(graph.results()));
+             destinations, types_of(graph.results()), !loops_.empty());
     const std::vector<Group> groups = group_stages(plan, machine_);
     auto owners = owners_of(plan, groups);
     std::vector<std::unordered_set<const Buffer*>> inner(groups.size());

@@ -1,6 +1,8 @@
 #include "lower/make_stages.h"
 
+#include <algorithm>
 #include <map>
+#include <utility>
 
 #include "ir/build.h"
 #include "kernel/analysis.h"
@@ -118,14 +120,11 @@ class StageMaker {
     return buffer;
   }
 
-  /// Writes `part` into a buffer shaped like `whole`, from `start` on.
-  void place(const Node& node, const Buffer* buffer, Value whole, Value part, Indices start) {
-    const Space space = space_of(part.shape());
-    for (size_t axis = 0; axis < start.size(); ++axis)
-      start[axis] = start[axis] + space[axis].variable;
-    add(node, Stage::Kind::sweep,
-        {.axes = space,
-         .stores = {{element(buffer, whole, start), elements_.at(part, index_of(space))}}});
+  /// The store of `part` into a buffer shaped like `whole`, from `start` on.
+  kernel::Store placed(const Buffer* buffer, Value whole, Value part, Indices start) {
+    const Indices index = index_of(space_of(part.shape()));
+    for (size_t axis = 0; axis < start.size(); ++axis) start[axis] = start[axis] + index[axis];
+    return {element(buffer, whole, start), elements_.at(part, index)};
   }
 
   /// Stores of the accumulators, each to a new buffer for the node's result.
@@ -149,9 +148,21 @@ class StageMaker {
   Buffers make(const Node& node, const Concatenate& op) {
     const Buffer* buffer = allocate(node.types[0]);
     Indices start(node.result().rank());
+    // A few like pieces share a sweep, and so their common work. One that comes from another stage
+    // keeps its own, to be merged with that stage, unless they interleave.
+    const Extents& first = node.operands[0].shape();
+    const bool interleave = op.axis + 1 == std::ssize(first) && first.back() == 1;
+    const bool together =
+        node.operands.size() <= 4 && std::ranges::all_of(node.operands, [&](Value piece) {
+          return piece.shape() == first && (interleave || buffer_of(piece) == nullptr);
+        });
+    std::vector<kernel::Store> stores;
     for (const Value piece : node.operands) {
-      place(node, buffer, node.result(), piece, start);
+      stores.push_back(placed(buffer, node.result(), piece, start));
       start[op.axis] = start[op.axis] + piece.shape()[op.axis];
+      if (together && stores.size() < node.operands.size()) continue;
+      add(node, Stage::Kind::sweep,
+          {.axes = space_of(piece.shape()), .stores = std::exchange(stores, {})});
     }
     return {buffer};
   }
@@ -160,8 +171,10 @@ class StageMaker {
     const Value operand = node.operands[0];
     const Value update = node.operands[1];
     const Buffer* buffer = evaluate(node, operand);
-    place(node, buffer, operand, update,
-          elements_.starts(operand, std::span(node.operands).subspan(2), shape_of(update)));
+    const Indices start =
+        elements_.starts(operand, std::span(node.operands).subspan(2), shape_of(update));
+    add(node, Stage::Kind::sweep,
+        {.axes = space_of(update.shape()), .stores = {placed(buffer, operand, update, start)}});
     return {buffer};
   }
 
@@ -237,8 +250,6 @@ class StageMaker {
     kernel::Sweep sweep{pick(space, other_axes(node.result().rank(), {op.axis})), {space[op.axis]}};
     sweep.stores = outputs(node, elements(node.operands, index_of(space)), index_of(space));
     kernel::Ordering ordering{.length = node.types[0].shape[op.axis]};
-    const int64_t reach = std::ranges::max(map_each(fates_[node.results()], &Fate::reach));
-    if (reach < INT64_MAX) ordering.wanted = reach;
     Exprs arguments;
     for (const Type& type : node.types) {
       arguments.push_back(ordering.first.emplace_back(new_variable(type.dtype)));

@@ -50,10 +50,7 @@ class Materializer {
   explicit Materializer(const Graph& graph) : graph_(graph), fates_(graph), facts_(graph) {}
 
   ValueMap<Fate> run() && {
-    for (const Value result : graph_.results()) {
-      store(result);
-      fates_[result].reach = INT64_MAX;
-    }
+    for (const Value result : graph_.results()) store(result);
     for (const Node& node : graph_.nodes() | std::views::reverse) count_uses(node);
     for (const Node& node : graph_.nodes()) decide(node);
     return std::move(fates_);
@@ -91,12 +88,6 @@ class Materializer {
           is_elementwise(node) && position(node.operands, operand) < static_cast<int>(i);
       if (repeated) continue;
       ++fates_[operand].users;
-      if (const auto* sort = operand.node->op.as<Sort>()) {
-        const auto* slice = node.op.as<Slice>();
-        const int64_t reach =
-            slice != nullptr ? slice->ranges[sort->axis].limit.value_or(INT64_MAX) : INT64_MAX;
-        fates_[operand].reach = std::max(fates_[operand].reach, reach);
-      }
       if (needs_memory(node, i)) {
         store(operand);
       } else {
@@ -164,7 +155,7 @@ class Materializer {
       }
     }
     // A small part is read at once, so that it does not keep the old array alive.
-    const bool part_of_updated = reads_updated && size_of(result) < size_of(node.operands[0]);
+    const bool part_of_updated = reads_updated && 4 * size_of(result) <= size_of(node.operands[0]);
     const bool is_updated = facts.reads_updated;
     facts.reads_updated = is_updated || reads_updated;
     if (fates_[result].stored || part_of_updated || is_worth_storing(node)) {

@@ -9,8 +9,6 @@ struct Fate {
   /// Whether it is written to memory. If not, it is computed wherever it is used.
   bool stored = false;
   int users = 0;
-  /// For a sort's result, how far along the sorted axis it is read.
-  int64_t reach = 0;
 };
 
 /// Stores a value if memory is its only form, or if that is cheaper than computing it again.

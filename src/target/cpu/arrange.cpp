@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <utility>
 
 #include "kernel/analysis.h"
 #include "kernel/rewrite.h"
@@ -74,7 +75,11 @@ struct Level {
     }
     for (const Access& store : stores) {
       const auto step = stride_in_runs(store.offset, axis, width);
-      if (step != 1) cost += step == -1 ? 1 : 4 + 5 * lanes;
+      if (extent >= width && !interleaved_with(store, stores, axis.variable).empty()) {
+        cost += static_cast<double>(*step);
+      } else if (step != 1) {
+        cost += step == -1 ? 1 : 4 + 5 * lanes;
+      }
     }
     return cost / lanes;
   }
@@ -97,6 +102,40 @@ Sweep coalesce(Sweep sweep) {
     for (size_t inner = (sweep.*axes).size(); inner-- > 1;) join(sweep, axes, inner);
   }
   return sweep;
+}
+
+Sweep unroll_short_rows(Sweep sweep) {
+  constexpr int64_t fewest_rows = 16;
+  if (!sweep.reductions.empty() || sweep.axes.size() < 2) return sweep;
+  const Axis row = sweep.axes.back();
+  const Axis rows = sweep.axes.end()[-2];
+  const int64_t length = row.extent.constant().value_or(0);
+  const auto fills_rows = [&](const Store& store) {
+    const Index offset = store.target.offset;
+    return constant_stride(offset, row.variable) == 1 &&
+           constant_stride(offset, rows.variable) == length;
+  };
+  if (length < 2 || length > max_shuffled_stride || rows.extent.estimate() < fewest_rows ||
+      !std::ranges::all_of(sweep.stores, fills_rows)) {
+    return sweep;
+  }
+  sweep.axes.pop_back();
+  const std::vector<Store> stores = std::exchange(sweep.stores, {});
+  for (int64_t i = 0; i < length; ++i) append(sweep.stores, Rewriter(row.variable, i)(stores));
+  return sweep;
+}
+
+std::vector<size_t> interleaved_with(const Access& store, const std::vector<Access>& stores,
+                                     Index lane) {
+  const int64_t step = constant_stride(store.offset, lane).value_or(0);
+  if (step < 2 || step > max_shuffled_stride) return {};
+  const Index first = store.offset - (Index(store.offset.constant_part()) % step);
+  std::vector<size_t> members;
+  for (int64_t i = 0; i < step; ++i) {
+    members.push_back(position(stores, Access{store.buffer, store.dtype, first + i}));
+    if (members.back() == stores.size()) return {};
+  }
+  return members;
 }
 
 Lanes choose_lanes(const Sweep& sweep, const Hardware& hardware) {

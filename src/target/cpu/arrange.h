@@ -9,7 +9,7 @@
 // Choosing how a sweep's points are laid over the lanes of a vector.
 namespace gx::cpu {
 
-/// Loads with at most this many elements between lanes read whole vectors and pick from them.
+/// Accesses with at most this many elements between lanes move whole vectors, and shuffle them.
 inline constexpr int64_t max_shuffled_stride = 4;
 
 /// Whether leaving out some lanes of a load or a store is free.
@@ -19,6 +19,14 @@ inline bool has_free_masks(const Hardware& hardware) {
 
 /// Drops axes of one point, and joins neighbours that step through everything as one axis would.
 kernel::Sweep coalesce(kernel::Sweep sweep);
+
+/// Turns a short axis along which the stores are contiguous into one store for each of its points.
+kernel::Sweep unroll_short_rows(kernel::Sweep sweep);
+
+/// If the store is one of a few that together fill a run of memory as the lanes advance, the
+/// positions of them all among `stores`, by rising address. Otherwise none.
+std::vector<size_t> interleaved_with(const kernel::Access& store,
+                                     const std::vector<kernel::Access>& stores, kernel::Index lane);
 
 struct Lanes {
   /// The position among the sweep's `all_axes`; none if it is best done one point at a time.

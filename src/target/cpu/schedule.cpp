@@ -67,9 +67,14 @@ void map_row(Block& block, const std::vector<Store>& stores, const Axis& along,
   };
   const int width = plan.width;
   const Index rest = along.extent % width;
+  // A strided access needs whole vectors if it is to be a shuffle.
+  const auto is_strided = [&](const Access& access) {
+    return constant_stride(access.offset, along.variable) > 1;
+  };
   const bool masks_all = rest != 0 && has_free_masks(plan.hardware) &&
                          plan.instructions >= long_body && !plan.unrolled &&
-                         along.extent.estimate() > width;
+                         along.extent.estimate() > width &&
+                         std::ranges::none_of(accesses_of({.stores = stores}), is_strided);
   if (masks_all) {
     return block.loop(ceil_div(along.extent, width), [&](Block& body, Index step) {
       vector_at(body, step * width, width, along.extent - step * width);

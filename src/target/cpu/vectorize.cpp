@@ -34,7 +34,7 @@ class Vectorizer {
 
  private:
   void sweep(Block& block, Sweep whole) {
-    whole = coalesce(std::move(whole));
+    whole = unroll_short_rows(coalesce(std::move(whole)));
     if (volume(whole.axes) == 0) return;
     Lanes lanes = choose_lanes(whole, hardware_);
     if (whole.reductions.empty()) follow_pieces(whole, lanes);

@@ -57,6 +57,7 @@ class Emitter {
   Footprint footprint(const kernel::Access& access, bool is_load);
   std::vector<llvm::Value*> known_elements(const kernel::Access& access);
   llvm::Value* load_vector(const Footprint& at, llvm::Type* element);
+  llvm::Value* stored_form(kernel::Expr x);
   void store_vector(const Footprint& at, llvm::Value* value);
   llvm::Value* reversed(llvm::Value* vector);
   llvm::Value* lanes_in_use();

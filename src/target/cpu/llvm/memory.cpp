@@ -203,18 +203,43 @@ void Emitter::store_vector(const Footprint& at, Value* value) {
   }
 }
 
+Value* Emitter::stored_form(Expr x) {
+  Value* value = width_ > 1 ? vector(x) : scalar(x);
+  return x.dtype() == bool_ ? builder_.CreateZExt(value, value->getType()->getWithNewBitWidth(8))
+                            : value;
+}
+
 void Emitter::store(const std::vector<Store>& stores) {
-  const auto ready = map_each(stores, [&](const Store& store) {
-    const Access& target = store.target;
-    Value* value = width_ > 1 ? vector(store.value) : scalar(store.value);
-    if (target.dtype == bool_)
-      value = builder_.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
-    return std::pair(width_ > 1
-                         ? footprint(target, false)
-                         : Footprint{address(target), 0,
-                                     is_true(target.guard) ? nullptr : natural(target.guard)},
-                     value);
-  });
+  const std::vector<Access> targets = map_each(stores, &Store::target);
+  std::vector<std::pair<Footprint, Value*>> ready;
+  for (const auto& [target, value] : stores) {
+    const std::vector<size_t> group = width_ > 1 && lanes_ == width_
+                                          ? interleaved_with(target, targets, lane_)
+                                          : std::vector<size_t>();
+    if (!group.empty() && is_true(target.guard)) {
+      // Each store of the group writes one vector of the run that they fill together.
+      const auto count = static_cast<int>(group.size());
+      const int part =
+          position(map_each(group, [&](size_t member) { return targets[member]; }), target);
+      Value* mixed = llvm::PoisonValue::get(stored_form(value)->getType());
+      for (int member = 0; member < count; ++member) {
+        llvm::SmallVector<int, 64> picks;
+        for (int lane = 0, place = part * width_; lane < width_; ++lane, ++place) {
+          picks.push_back(place % count == member ? width_ + place / count : lane);
+        }
+        mixed =
+            builder_.CreateShuffleVector(mixed, stored_form(stores[group[member]].value), picks);
+      }
+      const Index first = targets[group[0]].offset - lane_ * count + part * width_;
+      ready.emplace_back(Footprint{address({target.buffer, target.dtype, first}), 1}, mixed);
+    } else if (width_ > 1) {
+      ready.emplace_back(footprint(target, false), stored_form(value));
+    } else {
+      ready.emplace_back(
+          Footprint{address(target), 0, is_true(target.guard) ? nullptr : natural(target.guard)},
+          stored_form(value));
+    }
+  }
   for (const auto& [at, value] : ready) {
     llvm::BasicBlock* after = nullptr;
     if (at.guard != nullptr && !at.guard->getType()->isVectorTy()) {
