@@ -48,6 +48,16 @@ int widest_element(const Sweep& sweep) {
   return widest;
 }
 
+/// A long body is mostly one chain of dependent instructions, too long for the processor to see
+/// past. Vectors of twice the width become two chains side by side.
+bool gains_from_two_chains(const std::vector<Axis>& axes, size_t axis, int64_t width,
+                           int instructions, const Hardware& hardware) {
+  const int64_t extent = axes[axis].extent.constant().value_or(0);
+  const bool fills = extent >= 16 * width || (extent >= 4 * width && extent % (2 * width) == 0);
+  return fills && instructions >= 32 && hardware.vector_registers >= 32 &&
+         estimated_volume(axes) >= 1024;
+}
+
 /// One level of a sweep, its points or its finals. Costs are in instructions.
 struct Level {
   Level(const Exprs& roots, const std::vector<Store>& writes)
@@ -160,6 +170,8 @@ Lanes choose_lanes(const Sweep& sweep, const Hardware& hardware) {
     least = cost;
     best = {axis, 1 << halvings};
   }
+  if (best.axis && gains_from_two_chains(axes, *best.axis, width, points.instructions, hardware))
+    best.width *= 2;
   return best;
 }
 

@@ -1,5 +1,6 @@
 #include "target/cpu/llvm/arithmetic.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include <bit>
@@ -25,6 +26,13 @@ Value* to_bfloat16(llvm::IRBuilder<>& b, const Hardware& hardware, Value* x) {
   if (hardware.instructions == InstructionSet::avx512 &&
       hardware.bfloat16_unit != MatrixUnit::none) {
     const bool is_vector = x->getType()->isVectorTy();
+    if (const int half = is_vector ? lanes_of(x) / 2 : 0; half >= 16) {
+      const auto part = [&](int first) {
+        return to_bfloat16(b, hardware,
+                           b.CreateShuffleVector(x, llvm::createSequentialMask(first, half, 0)));
+      };
+      return llvm::concatenateVectors(b, {part(0), part(half)});
+    }
     Value* full = resized(b, is_vector ? x : b.CreateVectorSplat(1, x), 16);
     Value* rounded = b.CreateIntrinsic(intrinsic::x86_avx512bf16_cvtneps2bf16_512, {}, {full});
     Value* bits = b.CreateBitCast(rounded, shaped(b.getInt16Ty(), rounded));
