@@ -3,6 +3,7 @@
 # make bench   times Gradix beside JAX and PyTorch; BENCH holds arguments for bench/run.py
 # make fuzz    fuzzes the StableHLO readers under the sanitizers, each for FUZZ_SECONDS
 # make lint    only checks formatting and lints
+# make packages  installs what the others and `pip install .` need
 # make format  rewrites the sources in the project's format
 # Each installs what it needs on Debian 12, and names the missing packages elsewhere.
 
@@ -15,6 +16,8 @@ JAX_PYTHON ?= build/jax/bin/python
 TORCH_PYTHON ?= build/torch/bin/python
 
 BUILD_PACKAGES := clang-22 lld-22 llvm-22-dev g++ cmake ninja-build ccache libfmt-dev libopenblas0-pthread libcli11-dev libzip-dev
+# What LLVM's static libraries need.
+WHEEL_PACKAGES := libzstd-dev zlib1g-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev fortunes
 LINT_PACKAGES := clang-format-22 clang-tidy-22 python3-venv
 CXX_FILES = $(shell find bench examples include src tests -name '*.h' -o -name '*.cpp')
@@ -31,6 +34,7 @@ demo:
 test: lint
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/pytest --quiet
 
 bench: $(filter build/%,$(JAX_PYTHON) $(TORCH_PYTHON))
 	@tools/require-packages.sh $(BUILD_PACKAGES)
@@ -61,7 +65,7 @@ format: $(VENV)/ready
 	$(VENV)/bin/ruff format
 
 packages:
-	@tools/require-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)
+	@tools/require-packages.sh $(BUILD_PACKAGES) $(WHEEL_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)
 
 $(VENV)/ready: tools/requirements.txt | packages
 	python3 -m venv $(VENV)

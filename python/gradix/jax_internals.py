@@ -1,6 +1,7 @@
 """Makes Gradix a platform of JAX. No other module uses JAX's private names."""
 
 import atexit
+import collections
 import contextvars
 import functools
 import importlib
@@ -114,7 +115,7 @@ def _adapt_lowering() -> None:
     mlir._platforms_with_donation.append(PLATFORM)
     cpu_rules = mlir._platform_specific_lowerings["cpu"]
 
-    class Rules(dict[Any, Any]):
+    class Rules(collections.UserDict[Any, Any]):
         """A primitive that has no portable rule, such as `debug_print`, takes the CPU's."""
 
         def __contains__(self, primitive: object) -> bool:
@@ -123,6 +124,8 @@ def _adapt_lowering() -> None:
             )
 
         def __missing__(self, primitive: object) -> Any:
+            if primitive not in self:
+                raise KeyError(primitive)
             return cpu_rules[primitive]
 
     rules = Rules(mlir._platform_specific_lowerings[PLATFORM])
@@ -168,8 +171,14 @@ def _adapt_executables() -> None:
 
         platform = "cpu"
 
+        def __init__(self, backend: Any) -> None:
+            self._backend = backend
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(self._backend, name)
+
     def is_cache_used(original: Callable[..., bool], backend: Any) -> bool:
-        return original(AsCpu() if backend.platform == PLATFORM else backend)
+        return original(AsCpu(backend) if backend.platform == PLATFORM else backend)
 
     def as_text(original: Callable[..., str], self: Any) -> str:
         executable = self.xla_extension_executable()

@@ -233,7 +233,7 @@ class FfiCall {
     const BufferList in(operands_, operands);
     const BufferList out(results_, results);
     ffi::invoke(name_, handler,
-                {{sizeof(ffi::Frame)},
+                {{ffi::frame_size},
                  nullptr,
                  &context,
                  stage,

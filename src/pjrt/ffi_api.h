@@ -57,6 +57,9 @@ struct Frame : Header {
   Future* future;  // out
 };
 
+/// Handlers insist on this size, which leaves out the future.
+inline constexpr size_t frame_size = sizeof(Frame) - sizeof(void*);
+
 using Handler = Failure* (*)(Frame*);
 
 struct CreateError : Header {

@@ -17,8 +17,16 @@ namespace {
 
 using Objects = driver::CodeCache::Objects;
 
-/// The fields of a serialized program.
+/// A serialized program is this, then a message with the fields below.
+constexpr std::string_view signature = "Gradix program 1";
 enum Field : std::uint8_t { source_field = 1, options_field, digest_field, object_field };
+
+/// Skips the header that jaxlib adds, if it is there.
+Message open(std::string_view serialized) {
+  const size_t start = serialized.find(signature);
+  require(start != std::string_view::npos, "deserialize", "this is not a program of Gradix's");
+  return Message(serialized.substr(start + signature.size()));
+}
 
 /// Refuses what XLA's CompileOptionsProto asks for and Gradix cannot do. XLA's own flags only tune
 /// XLA, so they are ignored.
@@ -109,7 +117,7 @@ std::shared_ptr<const Program> compile_program(std::string_view source, std::str
 }
 
 std::string serialize(const Program& program) {
-  std::string bytes;
+  std::string bytes(signature);
   append_field(bytes, source_field, program.source);
   append_field(bytes, options_field, program.options);
   if (program.code_digest.empty()) return bytes;
@@ -121,7 +129,7 @@ std::string serialize(const Program& program) {
 }
 
 std::shared_ptr<const Program> deserialize(std::string_view bytes) {
-  const Message message(bytes);
+  const Message message = open(bytes);
   SavedCode saved;
   saved.digest = message.bytes(digest_field);
   for (const auto object : message.repeated_bytes(object_field)) saved.objects.emplace_back(object);
@@ -130,7 +138,7 @@ std::shared_ptr<const Program> deserialize(std::string_view bytes) {
 
 std::string text_of(std::string_view serialized) {
   Program unused;
-  const stablehlo::Module module = stablehlo::read(Message(serialized).bytes(source_field));
+  const stablehlo::Module module = stablehlo::read(open(serialized).bytes(source_field));
   return ir::to_text(*optimize::optimize(import_into(unused, module).graph));
 }
 
