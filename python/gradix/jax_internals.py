@@ -32,7 +32,9 @@ _PRIVATE_NAMES = {
         "lower_jaxpr_to_module",
     ],
     "jax._src.pjit": ["_run_python_pjit"],
+    "jax._src.source_info_util": ["register_exclusion"],
     "jax._src.stages": ["Executable"],
+    "jax._src.traceback_util": ["register_exclusion"],
     "jax._src.xla_bridge": ["_nonexperimental_plugins", "register_plugin"],
     "jaxlib._jax": ["dlpack_managed_tensor_to_buffer"],
     "jaxlib.xla_client": ["_custom_callback", "register_custom_call_target"],
@@ -103,6 +105,9 @@ def register(library_path: Path) -> None:
         # JAX hands the arguments of callbacks over as arrays on its CPU device.
         jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))
 
+    # The wrappers below must not pass for the user's code in tracebacks and source lines.
+    for module in ("source_info_util", "traceback_util"):
+        _private(module).register_exclusion(__file__)
     _adapt_lowering()
     _adapt_executables()
     _adapt_dlpack(is_default=platforms[0] == PLATFORM)

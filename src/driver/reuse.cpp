@@ -7,6 +7,7 @@
 #include "driver/compile.h"
 #include "driver/generalize.h"
 #include "driver/merge_axes.h"
+#include "optimize/simplify.h"
 
 namespace gx::driver {
 namespace {
@@ -82,6 +83,12 @@ std::shared_ptr<Slot> slot_for(const Program& program) {
   return slots->get(program, make);
 }
 
+/// A cumulative sum arrives as a reduction over windows, which only static extents give away.
+ir::Region with_scans_raised(const ir::Region& graph) {
+  const auto has_windows = [](const ir::Node& node) { return node.op.is<ir::Windows>(); };
+  return std::ranges::any_of(graph->nodes(), has_windows) ? optimize::simplify(graph) : graph;
+}
+
 }  // namespace
 
 std::shared_ptr<const runtime::Executable> executable_for(const ir::Region& graph,
@@ -95,7 +102,7 @@ std::shared_ptr<const runtime::Executable> executable_for(const ir::Region& grap
 
 SizedExecutable executable_for_any_size(const ir::Region& graph) {
   if (!can_generalize(*graph)) return {executable_for(graph)};
-  Generalized general = generalize(*merge_axes(graph));
+  Generalized general = generalize(*merge_axes(with_scans_raised(graph)));
   return {executable_for(general.graph), std::move(general.sizes)};
 }
 

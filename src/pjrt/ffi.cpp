@@ -232,14 +232,9 @@ class FfiCall {
     if (handler == nullptr) return;
     const BufferList in(operands_, operands);
     const BufferList out(results_, results);
-    ffi::invoke(name_, handler,
-                {{ffi::frame_size},
-                 nullptr,
-                 &context,
-                 stage,
-                 in.view(),
-                 out.view(),
-                 attributes_.view()});
+    ffi::invoke(
+        name_, handler,
+        {{ffi::frame_size}, nullptr, &context, stage, in.view(), out.view(), attributes_.view()});
   }
 
   std::string name_;

@@ -1,12 +1,9 @@
 #include "pjrt/program.h"
 
-#include <algorithm>
-
 #include "driver/compile.h"
 #include "driver/reuse.h"
 #include "ir/print.h"
 #include "optimize/optimize.h"
-#include "optimize/simplify.h"
 #include "pjrt/python.h"
 #include "pjrt/wire.h"
 #include "stablehlo/import.h"
@@ -75,14 +72,9 @@ stablehlo::Program import_into(Program& program, const stablehlo::Module& module
   return stablehlo::import_module(module, {.extension = extension});
 }
 
-/// A cumulative sum arrives as a reduction over windows, which only static extents give away.
-ir::Region with_scans_raised(const ir::Region& graph) {
-  const auto has_windows = [](const ir::Node& node) { return node.op.is<ir::Windows>(); };
-  return std::ranges::any_of(graph->nodes(), has_windows) ? optimize::simplify(graph) : graph;
-}
-
 Program::Port port_of(const stablehlo::Port& port) {
-  return {std::make_shared<const Shape>(port.type), &memory_space(port.memory_kind)};
+  return {std::make_shared<const Shape>(port.is_token ? Shape::token() : Shape(port.type)),
+          &memory_space(port.memory_kind)};
 }
 
 std::shared_ptr<const Program> compile(std::string_view source, std::string_view options,
@@ -100,7 +92,7 @@ std::shared_ptr<const Program> compile(std::string_view source, std::string_view
   program->cost = estimate_cost(*imported.graph);
 
   if (module.attributes.contains("gradix.any_size") && imported.donated.empty()) {
-    auto [code, sizes] = driver::executable_for_any_size(with_scans_raised(imported.graph));
+    auto [code, sizes] = driver::executable_for_any_size(imported.graph);
     program->code = std::move(code);
     program->sizes = std::move(sizes);
   } else {

@@ -16,10 +16,9 @@ constexpr auto element_types = std::to_array<std::optional<DType>>({
     float8_e8m0fnu, float4_e2m1fn, int1, uint1, float6_e2m3fn, float6_e3m2fn,
 });
 // clang-format on
-constexpr c::ElementType token{23};
+constexpr c::ElementType token_type{23};
 
 Type checked_type(c::ElementType element, std::span<const int64_t> extents) {
-  if (element == token) return {bool_, {0}};
   const auto number = static_cast<size_t>(element);
   require(number < element_types.size() && element_types[number], "buffer",
           "Gradix has no element type with PJRT's number {}", number);
@@ -67,9 +66,18 @@ Shape::Shape(const Type& type)
       bytes(type.bytes().value()) {}
 
 Shape::Shape(c::ElementType element, std::span<const int64_t> extents)
-    : Shape(checked_type(element, extents)) {}
+    : Shape(element == token_type ? token() : Shape(checked_type(element, extents))) {}
 
-c::ElementType Shape::element() const { return c::ElementType{position(element_types, dtype)}; }
+Shape Shape::token() {
+  Shape shape(Type{bool_, {}});
+  shape.bytes = 0;
+  shape.is_token = true;
+  return shape;
+}
+
+c::ElementType Shape::element() const {
+  return is_token ? token_type : c::ElementType{position(element_types, dtype)};
+}
 
 Strides strides_of(const Shape& shape, const c::Layout* layout) {
   const auto rank = std::ssize(shape.extents);

@@ -14,12 +14,16 @@ struct Shape {
   /// Throws for an element type that Gradix lacks, or an extent that is negative.
   Shape(c::ElementType element, std::span<const int64_t> extents);
 
+  /// A token has no elements, like the empty array that stands for it in a graph.
+  static Shape token();
+
   Type type() const { return {dtype, {extents.begin(), extents.end()}}; }
   c::ElementType element() const;
 
   DType dtype;
   std::vector<int64_t> extents;
   int64_t bytes;
+  bool is_token = false;
 };
 
 /// For each axis, the bytes from one element to the next.

@@ -154,3 +154,11 @@ def test_dispatch_does_not_wait_and_neither_does_exit() -> None:
 
 def test_a_sort_outside_jit_keeps_its_buffers_of_run_time_size_in_the_arena() -> None:
     assert jnp.argsort(np.array([7, 2, 5, 1], np.int32)).tolist() == [3, 1, 2, 0]
+
+
+def test_source_lines_skip_the_shim() -> None:
+    x = jnp.zeros(3)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"test_executables.py:\d+"):
+        jax.jit(lambda x: jax.ffi.ffi_call("nobody", x)(x))(x)
+    text = jax.jit(lambda x: jnp.cos(x) + 1).lower(x).as_text(debug_info=True)
+    assert "jax_internals" not in text
