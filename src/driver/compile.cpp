@@ -63,11 +63,15 @@ std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
   image.arena_bytes = lowered.program.arena_bytes;
   image.scratch_bytes_per_worker = lowered.program.scratch_bytes;
   const auto generate = [&] {
-    return cpu::generate(std::move(lowered.program), options.hardware, options.inspect);
+    return cpu::generate(std::move(lowered.program), options.hardware, options.effort,
+                         options.inspect);
   };
-  image.objects = options.cache == nullptr || options.inspect
-                      ? generate()
-                      : options.cache->get(code_key(lowered.program, options.hardware), generate);
+  const auto key = [&] {
+    return code_key(lowered.program, options.hardware) +
+           (options.effort == Effort::quick ? "quick" : "");
+  };
+  image.objects = options.cache == nullptr || options.inspect ? generate()
+                                                              : options.cache->get(key(), generate);
   ++compilations;
   return std::make_shared<const runtime::Executable>(std::move(image));
 }

@@ -11,6 +11,7 @@
 #include "ir/graph.h"
 #include "runtime/executable.h"
 #include "runtime/host.h"
+#include "target/effort.h"
 
 namespace gx::driver {
 
@@ -25,6 +26,7 @@ struct Options {
   std::function<void(std::string_view stage, const std::string& text)> inspect;
   /// Where machine code is kept, if anywhere. Inspection does not use it.
   CodeCache* cache = DiskCache::of_process();
+  Effort effort = Effort::full;
 };
 
 /// Compiles a graph, whose extents may be run-time sizes. Many threads may call it at once.

@@ -71,6 +71,7 @@ struct Program {
 struct Slot {
   std::mutex mutex;
   std::shared_ptr<const runtime::Executable> executable;
+  Effort effort = Effort::quick;
 };
 
 std::shared_ptr<Slot> slot_for(const Program& program) {
@@ -83,6 +84,19 @@ std::shared_ptr<Slot> slot_for(const Program& program) {
   return slots->get(program, make);
 }
 
+std::shared_ptr<const runtime::Executable> find_or_compile(const ir::Region& graph,
+                                                           const std::vector<int>& donated,
+                                                           Effort effort) {
+  Slot& slot = *graph->memo().get({donated.begin(), donated.end()},
+                                  [&] { return slot_for({graph, donated}); });
+  const std::scoped_lock lock(slot.mutex);
+  if (slot.executable == nullptr || slot.effort < effort) {
+    slot.executable = compile(graph, {.donated = donated, .effort = effort});
+    slot.effort = effort;
+  }
+  return slot.executable;
+}
+
 /// A cumulative sum arrives as a reduction over windows, which only static extents give away.
 ir::Region with_scans_raised(const ir::Region& graph) {
   const auto has_windows = [](const ir::Node& node) { return node.op.is<ir::Windows>(); };
@@ -93,17 +107,13 @@ ir::Region with_scans_raised(const ir::Region& graph) {
 
 std::shared_ptr<const runtime::Executable> executable_for(const ir::Region& graph,
                                                           const std::vector<int>& donated) {
-  Slot& slot = *graph->memo().get({donated.begin(), donated.end()},
-                                  [&] { return slot_for({graph, donated}); });
-  const std::scoped_lock lock(slot.mutex);
-  if (slot.executable == nullptr) slot.executable = compile(graph, {.donated = donated});
-  return slot.executable;
+  return find_or_compile(graph, donated, Effort::full);
 }
 
-SizedExecutable executable_for_any_size(const ir::Region& graph) {
+SizedExecutable executable_for_any_size(const ir::Region& graph, Effort effort) {
   if (!can_generalize(*graph)) return {executable_for(graph)};
   Generalized general = generalize(*merge_axes(with_scans_raised(graph)));
-  return {executable_for(general.graph), std::move(general.sizes)};
+  return {find_or_compile(general.graph, {}, effort), std::move(general.sizes)};
 }
 
 }  // namespace gx::driver

@@ -5,6 +5,7 @@
 
 #include "ir/graph.h"
 #include "runtime/executable.h"
+#include "target/effort.h"
 
 namespace gx::driver {
 
@@ -21,6 +22,7 @@ struct SizedExecutable {
 
 /// Code for a small static graph that also serves the same ops at other sizes, where that is
 /// possible. Its arguments and results have the bytes of the graph's, but maybe not their shapes.
-SizedExecutable executable_for_any_size(const ir::Region& graph);
+/// `effort` is the least that is wanted; the sizes do not depend on it.
+SizedExecutable executable_for_any_size(const ir::Region& graph, Effort effort = Effort::full);
 
 }  // namespace gx::driver

@@ -11,6 +11,9 @@ struct Cost {
   double transcendentals = 0;
   double bytes = 0;
   bool has_loops = false;
+
+  /// The order of magnitude of the time that one core takes.
+  double seconds() const { return (flops / 8 + transcendentals * 4 + bytes) / 4e10; }
 };
 
 Cost estimate_cost(const ir::Graph& graph);

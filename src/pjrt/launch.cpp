@@ -14,10 +14,8 @@ template <class T>
 using Few = detail::InlineVector<T, 8>;
 using Storages = Few<std::shared_ptr<Storage>>;
 
-/// Whether the program takes less time than a few hand-overs to another thread would.
-bool is_short(const Cost& cost) {
-  return cost.flops / 8 + cost.transcendentals * 4 + cost.bytes < 4e6;
-}
+/// A shorter program takes less time than a few hand-overs to another thread would.
+constexpr double least_queued_seconds = 1e-4;
 
 void check_arguments(const Program& program, std::span<Buffer* const> arguments) {
   require(arguments.size() == program.parameters.size(), program.name,
@@ -75,9 +73,9 @@ void run(const Program& program, const Storages& inputs, const Storages& outputs
   }
   std::optional<Interruptible> loops;
   if (program.cost.has_loops) loops.emplace(epoch);
-  program.code->run(arguments, results, program.sizes, nullptr,
-                    {.cancelled = loops ? &loops->cancelled() : nullptr,
-                     .context = const_cast<FfiCalls*>(&program.ffi_calls)});
+  program.code_for_next_run().run(arguments, results, program.sizes, nullptr,
+                                  {.cancelled = loops ? &loops->cancelled() : nullptr,
+                                   .context = const_cast<FfiCalls*>(&program.ffi_calls)});
 }
 
 }  // namespace
@@ -97,8 +95,8 @@ std::shared_ptr<Completion> launch(const std::shared_ptr<const Program>& program
   const int epoch = Interruptible::current_epoch();
   std::shared_ptr<Completion> done;
   // A callback may wait for other programs, so it must not hold up the queue.
-  if (program->calls_python ||
-      (is_short(program->cost) && std::ranges::all_of(inputs, &Storage::is_ready))) {
+  if (program->calls_python || (program->cost.seconds() < least_queued_seconds &&
+                                std::ranges::all_of(inputs, &Storage::is_ready))) {
     try {
       run(*program, inputs, outputs, epoch);
     } catch (const Error& error) {

@@ -92,7 +92,8 @@ std::shared_ptr<const Program> compile(std::string_view source, std::string_view
   program->cost = estimate_cost(*imported.graph);
 
   if (module.attributes.contains("gradix.any_size") && imported.donated.empty()) {
-    auto [code, sizes] = driver::executable_for_any_size(imported.graph);
+    auto [code, sizes] = driver::executable_for_any_size(imported.graph, Effort::quick);
+    if (!sizes.empty()) program->graph_to_improve = imported.graph;
     program->code = std::move(code);
     program->sizes = std::move(sizes);
   } else {
@@ -103,6 +104,15 @@ std::shared_ptr<const Program> compile(std::string_view source, std::string_view
 }
 
 }  // namespace
+
+const runtime::Executable& Program::code_for_next_run() const {
+  constexpr double seconds_to_compile = 5e-3;
+  if (graph_to_improve == nullptr || (seconds_run += cost.seconds()) < seconds_to_compile)
+    return *code;
+  std::call_once(improved,
+                 [&] { better_code = driver::executable_for_any_size(graph_to_improve).code; });
+  return *better_code;
+}
 
 std::shared_ptr<const Program> compile_program(std::string_view source, std::string_view options) {
   return compile(source, options, {});

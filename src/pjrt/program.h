@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,9 @@ struct Program {
     std::shared_ptr<const Shape> shape;
     MemorySpace* space;
   };
+
+  /// `code`, until the runs so far have taken about as long as compiling better code would.
+  const runtime::Executable& code_for_next_run() const;
 
   std::string name;
   /// The module and the compile options, as they arrived.
@@ -38,6 +43,12 @@ struct Program {
   /// A digest of all that the machine code depends on. Empty if the code is shared with other
   /// programs, and so is not serialized with this one.
   std::string code_digest;
+
+  /// Set if `code` may have been compiled with little effort.
+  ir::Region graph_to_improve;
+  mutable std::atomic<double> seconds_run = 0;
+  mutable std::once_flag improved;
+  mutable std::shared_ptr<const runtime::Executable> better_code;
 };
 
 std::shared_ptr<const Program> compile_program(std::string_view source, std::string_view options);

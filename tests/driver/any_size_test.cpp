@@ -35,12 +35,14 @@ TEST(AnySize, SharesCodeWhetherOrNotExtentsCoincide) {
 }
 
 TEST(AnySize, RandomProgramsAgreeWithTheReference) {
-  const auto run = [](const Region& graph, const ir::Literals& arguments) {
-    const auto [code, sizes] = executable_for_any_size(graph);
-    return test::execute(*code, ir::types_of(graph->results()), arguments, sizes, 2);
+  const auto run_with = [](Effort effort) {
+    return [effort](const Region& graph, const ir::Literals& arguments) {
+      const auto [code, sizes] = executable_for_any_size(graph, effort);
+      return test::execute(*code, ir::types_of(graph->results()), arguments, sizes, 2);
+    };
   };
-  test::check_random_programs(60, {.steps = 2}, run);
-  test::check_random_programs(20, {.steps = 6}, run);
+  test::check_random_programs(20, {.steps = 2}, run_with(Effort::full));
+  test::check_random_programs(40, {.steps = 4}, run_with(Effort::quick));
 }
 
 }  // namespace

@@ -115,6 +115,16 @@ def test_an_unjitted_op_compiles_once_for_all_sizes(name: str) -> None:
     assert counts[-1] == counts[1 if name == "mean" else 0]
 
 
+def test_an_unjitted_op_in_heavy_use_gets_better_code_that_gives_the_same_bits() -> None:
+    x = jax.device_put(np.random.default_rng(0).normal(size=1 << 20).astype(np.float32))
+    first = np.asarray(jnp.cbrt(x))
+    before = compilations()
+    for _ in range(100):
+        last = jnp.cbrt(x).block_until_ready()
+    assert compilations() == before + 1
+    assert_array_equal(last, first)
+
+
 def test_a_jitted_op_is_compiled_for_its_size() -> None:
     before = compilations()
     for size in (3, 4):

@@ -56,7 +56,7 @@ lower::Machine machine(const Hardware& hardware) {
   };
 }
 
-std::vector<std::string> generate(kernel::Program program, const Hardware& hardware,
+std::vector<std::string> generate(kernel::Program program, const Hardware& hardware, Effort effort,
                                   const Inspector& inspect) {
   look_ahead(program.body, hardware);
   if (hardware.bfloat16_unit == MatrixUnit::amx) amx::reserve_tiles(program.body);
@@ -79,7 +79,7 @@ std::vector<std::string> generate(kernel::Program program, const Hardware& hardw
     auto module = std::ranges::min_element(modules, {}, &Module::instructions);
     if (modules.empty() || (module->instructions() >= min_module_instructions &&
                             std::ssize(modules) < hardware.threads)) {
-      module = modules.emplace(modules.end(), hardware);
+      module = modules.emplace(modules.end(), hardware, effort);
     }
     module->add(function, program);
   }

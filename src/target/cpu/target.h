@@ -8,6 +8,7 @@
 #include "base/hardware.h"
 #include "kernel/statement.h"
 #include "lower/machine.h"
+#include "target/effort.h"
 
 // The CPU back end.
 namespace gx::cpu {
@@ -18,7 +19,7 @@ using Inspector = std::function<void(std::string_view stage, const std::string& 
 
 /// Compiles a program to relocatable objects that follow runtime/abi.h. `inspect`, if given, sees
 /// the stages "vector", "llvm" and "asm".
-std::vector<std::string> generate(kernel::Program program, const Hardware& hardware,
+std::vector<std::string> generate(kernel::Program program, const Hardware& hardware, Effort effort,
                                   const Inspector& inspect);
 
 }  // namespace gx::cpu

@@ -9,6 +9,7 @@
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
 
+#include <map>
 #include <mutex>
 
 #include "target/cpu/llvm/statements.h"
@@ -27,7 +28,7 @@ void register_targets() {
   LLVMInitializeAArch64AsmPrinter();
 }
 
-std::unique_ptr<llvm::TargetMachine> make_machine(const Hardware& hardware) {
+std::unique_ptr<llvm::TargetMachine> make_machine(const Hardware& hardware, Effort effort) {
   static std::once_flag registered;
   std::call_once(registered, register_targets);
 
@@ -43,17 +44,37 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Hardware& hardware) {
   std::string error;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
   require(target != nullptr, "compile", "{}", error);
+  // At its lowest level LLVM selects AArch64 instructions by another, less complete method.
+  const auto optimization = effort == Effort::quick && !is_arm ? llvm::CodeGenOptLevel::None
+                                                               : llvm::CodeGenOptLevel::Less;
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(
-      target->createTargetMachine(triple, level, features, options, llvm::Reloc::PIC_,
-                                  llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      triple, level, features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small, optimization));
+}
+
+/// A machine for one module at a time. Setting one up takes as long as compiling a small kernel, so
+/// it is passed on to the next module.
+std::shared_ptr<llvm::TargetMachine> borrow_machine(const Hardware& hardware, Effort effort) {
+  using Machines = std::vector<std::unique_ptr<llvm::TargetMachine>>;
+  static std::mutex mutex;
+  static auto& all = *new std::map<std::tuple<InstructionSet, MatrixUnit, Effort>, Machines>();
+  const std::scoped_lock lock(mutex);
+  Machines& idle = all[{hardware.instructions, hardware.bfloat16_unit, effort}];
+  if (idle.empty()) idle.push_back(make_machine(hardware, effort));
+  llvm::TargetMachine* machine = idle.back().release();
+  idle.pop_back();
+  return {machine, [&idle](llvm::TargetMachine* returned) {
+            const std::scoped_lock returning(mutex);
+            idle.emplace_back(returned);
+          }};
 }
 
 }  // namespace
 
 struct Module::State {
-  explicit State(const Hardware& target) : hardware(target), machine(make_machine(target)) {
+  State(const Hardware& target, Effort effort)
+      : hardware(target), machine(borrow_machine(target, effort)) {
     context.setDiscardValueNames(true);
     module.setTargetTriple(machine->getTargetTriple());
     module.setDataLayout(machine->createDataLayout());
@@ -72,13 +93,14 @@ struct Module::State {
   }
 
   Hardware hardware;
-  std::unique_ptr<llvm::TargetMachine> machine;
+  std::shared_ptr<llvm::TargetMachine> machine;
   llvm::LLVMContext context;
   llvm::Module module{"gradix", context};
   int64_t instructions = 0;
 };
 
-Module::Module(const Hardware& hardware) : state_(std::make_unique<State>(hardware)) {}
+Module::Module(const Hardware& hardware, Effort effort)
+    : state_(std::make_unique<State>(hardware, effort)) {}
 Module::Module(Module&&) noexcept = default;
 Module& Module::operator=(Module&&) noexcept = default;
 Module::~Module() = default;

@@ -5,13 +5,14 @@
 
 #include "base/hardware.h"
 #include "target/cpu/function.h"
+#include "target/effort.h"
 
 namespace gx::cpu {
 
 /// Vectorized functions on their way to one relocatable object.
 class Module {
  public:
-  explicit Module(const Hardware& hardware);
+  explicit Module(const Hardware& hardware, Effort effort = Effort::full);
   Module(Module&&) noexcept;
   Module& operator=(Module&&) noexcept;
   ~Module();
