@@ -50,7 +50,7 @@ void ExternalCall::map_extents(const std::function<Extent(Extent)>& f) {
 
 void register_target(const std::string& name, Target target) {
   const std::scoped_lock lock(registry().mutex);
-  registry().targets.try_emplace(name, std::move(target));
+  registry().targets.emplace(name, std::move(target));
 }
 
 const Target& find_target(std::string_view name) {

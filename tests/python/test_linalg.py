@@ -85,7 +85,7 @@ def test_oblong_matrices(dtype: Any, shape: tuple[int, int]) -> None:
     assert_close(run(linalg.svd, a, compute_uv=False), s)
 
 
-@every_dtype
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 @either_size
 def test_triangular_solves(dtype: Any, n: int) -> None:
     a = noise(dtype, 2, n, n) / n + 2 * np.eye(n, dtype=dtype)

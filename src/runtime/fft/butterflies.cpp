@@ -61,12 +61,16 @@ template <int Radix, class V, class T>
   }
 }
 
-/// `run` is a multiple of the lanes of V.
-template <int Radix, class V, class T>
+template <class T, int Lanes>
+using Vector [[gnu::vector_size(Lanes * sizeof(T))]] = T;
+
+/// `run` is a multiple of the lanes.
+template <int Radix, int Lanes, class T>
 void sweep(const Pass<T> pass, Split<T> from, Split<T> to, int64_t run) {
+  using V = std::conditional_t<Lanes == 1, T, Vector<T, Lanes>>;
   for (int64_t group = 0; group < pass.groups; ++group) {
     const std::complex<T>* twiddles = pass.roots + Radix + group * (Radix - 1);
-    for (int64_t lane = 0; lane < run; lane += sizeof(V) / sizeof(T)) {
+    for (int64_t lane = 0; lane < run; lane += Lanes) {
       Point<V> x[Radix];
       for (int k = 0; k < Radix; ++k) {
         const int64_t at = (k * pass.groups + group) * run + lane;
@@ -86,20 +90,17 @@ void sweep(const Pass<T> pass, Split<T> from, Split<T> to, int64_t run) {
   }
 }
 
-template <class T, int Lanes>
-using Vector [[gnu::vector_size(Lanes * sizeof(T))]] = T;
-
 template <size_t Choice = 0, class T>
 void sweep_by_radix(const Pass<T>& pass, Split<T> from, Split<T> to, int64_t run) {
   if constexpr (Choice < radices.size()) {
     constexpr int radix = radices[Choice];
     constexpr int lanes = 32 / sizeof(T);
     if (pass.radix != radix) return sweep_by_radix<Choice + 1>(pass, from, to, run);
-    if (run % lanes == 0) return sweep<radix, Vector<T, lanes>>(pass, from, to, run);
+    if (run % lanes == 0) return sweep<radix, lanes>(pass, from, to, run);
     if constexpr (radix <= 5) {
-      if (run % (lanes / 2) == 0) return sweep<radix, Vector<T, lanes / 2>>(pass, from, to, run);
+      if (run % (lanes / 2) == 0) return sweep<radix, lanes / 2>(pass, from, to, run);
     }
-    sweep<radix, T>(pass, from, to, run);
+    sweep<radix, 1>(pass, from, to, run);
   }
 }
 
