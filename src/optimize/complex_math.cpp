@@ -141,7 +141,11 @@ Complex hyperbolic_tangent(Complex z) {
   const Complex near = {secant_squared * unary(sqrt, s * s + 1) * s / bottom, t / bottom};
   const Value distance = unary(abs, z.re);
   const Complex far = {unary(sign, z.re), t / secant_squared * 4 * unary(exp, distance * -2)};
-  return select(is(distance, gt, saturation), far, near);
+  // At an infinite angle only an infinite distance has a limit.
+  const Value has_angle = unary(is_finite, z.im);
+  const Complex limit = {far.re, full_like(t, 0)};
+  return select(is_infinite(z.re) & unary(not_, has_angle), limit,
+                select(is(distance, gt, saturation) & has_angle, far, near));
 }
 
 Complex power(Complex base, Complex exponent) {

@@ -51,6 +51,11 @@ Value patches(const Convolution& op, Value input, const Extents& window) {
 }
 
 Value convolution(const Convolution& op, Value input, Value kernel) {
+  if (is_narrow(input.dtype())) {  // It may have no zero to be padded with.
+    const DType wide = arithmetic_type(input.dtype());
+    const Convolution widened{op.axes, arithmetic_type(op.dtype)};
+    return convert(convolution(widened, convert(input, wide), convert(kernel, wide)), op.dtype);
+  }
   const int spatial = static_cast<int>(op.axes.size());
   const int group = 1 + spatial;  // In the input, the kernel and the result alike.
   const int after_offsets = 1 + 2 * spatial;

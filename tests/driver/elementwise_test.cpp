@@ -208,6 +208,16 @@ TEST(NarrowTypes, PackLowBitsFirstAndIgnoreTheRestOfAByte) {
   EXPECT_TRUE(test::near(test::Compiled{}(graph, arguments), expected));
 }
 
+TEST(NarrowTypes, AConvolutionPadsWithZerosThatItsTypeLacks) {
+  const ir::Literals arguments = {test::literal({float8_e8m0fnu, {1, 2, 1, 1}}, {2, 8}),
+                                  test::literal({float8_e8m0fnu, {2, 1, 1, 1}}, {1, 4})};
+  const ir::Region graph = ir::build(map_each(arguments, &ir::Literal::type), [](const Values& x) {
+    return Values{emit(ir::Convolution{{{.padding = {1, 1}}}, float32}, x[0], x[1])};
+  });
+  EXPECT_EQ(test::to_doubles(test::Compiled{}(graph, arguments)[0]),
+            (std::vector<double>{8, 34, 8}));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Elementwise, testing::ValuesIn(real_types()),
                          testing::PrintToStringParamName());
 

@@ -108,6 +108,15 @@ INSTANTIATE_TEST_SUITE_P(
                     Elementary{"atanh", math::atanh, [](auto& z) { return std::atanh(z); }, -1, 1}),
     [](const auto& info) { return info.param.name; });
 
+TEST(ComplexTanh, HasALimitAtAnInfiniteAngleOnlyInfinitelyFarOut) {
+  const auto parts_of = [](Value x, Value y) {
+    const Value z = unary(ir::UnaryKind::tanh, binary(ir::BinaryKind::complex, x, y));
+    return ir::concatenate({unary(ir::UnaryKind::real, z), unary(ir::UnaryKind::imag, z)}, 0);
+  };
+  EXPECT_TRUE(test::near(run(parts_of, of(float32, {-inf, 30}), of(float32, {inf, inf})),
+                         of(float32, {-1, nan, 0, nan})));
+}
+
 constexpr test::Tolerance nearly_exact = {1e-14, 0};
 
 TEST(SpecialFunctions, LgammaKeepsItsDigitsBesideItsZeros) {
