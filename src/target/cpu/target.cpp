@@ -20,6 +20,9 @@ namespace {
 /// A module of fewer instructions than this spends most of its time setting up.
 constexpr int64_t min_module_instructions = 400;
 
+/// Allocating registers well takes time that grows with the square of an entry's calls.
+constexpr size_t max_short_entry = 64;
+
 using Object = std::shared_future<std::string>;
 
 Object compile_in_background(Module module) {
@@ -76,6 +79,11 @@ std::vector<std::string> generate(kernel::Program program, const Hardware& hardw
   // One module per thread, each function going to the one with the least to do.
   std::vector<Module> modules;
   for (const Function& function : functions) {
+    if (function.role == Function::Role::entry &&
+        function.body.statements.size() > max_short_entry) {
+      modules.emplace_back(hardware, Effort::quick).add(function, program);
+      continue;
+    }
     auto module = std::ranges::min_element(modules, {}, &Module::instructions);
     if (modules.empty() || (module->instructions() >= min_module_instructions &&
                             std::ssize(modules) < hardware.threads)) {
