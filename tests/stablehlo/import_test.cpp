@@ -56,6 +56,12 @@ const std::vector<Example> examples = {
       }
       %y = stablehlo.get_tuple_element %end[1] : (tuple<!stablehlo.token, tensor<i32>>) -> tensor<i32>)",
      {12}},
+    // Only the real part of a complex number decides its truth.
+    {"2xi1",
+     R"(
+      %z = stablehlo.constant dense<[(0.0, 1.0), (2.0, 0.0)]> : tensor<2xcomplex<f32>>
+      %y = stablehlo.convert %z : (tensor<2xcomplex<f32>>) -> tensor<2xi1>)",
+     {0, 1}},
     // A map whose region branches.
     {"3xi32",
      R"(

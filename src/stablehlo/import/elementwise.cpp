@@ -49,7 +49,12 @@ Value clamp(const SourceOp& op) {
   return binary(BinaryKind::minimum, raised, spread(op.operands[2], x.shape()));
 }
 
-Value convert_op(const SourceOp& op) { return convert(op.operands[0], op.result_dtype()); }
+/// A complex number loses its imaginary part first, even on its way to a boolean.
+Value convert_op(const SourceOp& op) {
+  const Value x = op.operands[0];
+  const DType dtype = op.result_dtype();
+  return convert(is_complex(dtype) ? x : convert(x, real_type(x.dtype())), dtype);
+}
 
 Value bitcast(const SourceOp& op) { return emit(Bitcast{op.result_dtype()}, op.operands[0]); }
 
