@@ -13,6 +13,11 @@ using ir::Value;
 
 constexpr size_t most_nodes = 400;
 
+Extent new_size(std::vector<int64_t>& sizes, int64_t value) {
+  sizes.push_back(value);
+  return Extent::symbol(static_cast<int>(sizes.size()) - 1);
+}
+
 /// One symbol for each place where the graph states an extent, in classes that must be equal.
 class Unknowns {
  public:
@@ -41,10 +46,7 @@ class Unknowns {
   Extent next(std::vector<int64_t>& sizes) {
     Entry& entry = root(taken_++);
     if (entry.is_fixed) return entry.value;
-    if (!entry.size) {
-      entry.size = Extent::symbol(static_cast<int>(sizes.size()));
-      sizes.push_back(entry.value);
-    }
+    if (!entry.size) entry.size = new_size(sizes, entry.value);
     return *entry.size;
   }
 
@@ -133,19 +135,17 @@ Value restate(Value x, const Extents& shape) {
   return x.shape() == shape ? x : ir::emit(ir::Slice{map_each(shape, ir::Range::all)}, x);
 }
 
-/// A scalar such as the divisor of a mean or the last valid index, in terms of the run-time sizes.
-std::optional<Extent> as_extent(const ir::Literal& literal, const ir::Values& parameters,
-                                std::span<const int64_t> sizes) {
+/// The value of a scalar that follows the shapes, such as a mean's divisor or the last valid index.
+std::optional<int64_t> as_size(const ir::Literal& literal, const ir::Graph& graph) {
   const DType dtype = literal.type().dtype;
   if (literal.type().rank() != 0 || itemsize(dtype) < 4 || is_complex(dtype)) return std::nullopt;
   const double value = ir::load(literal).to(float64).real();
-  if (value < 2) return std::nullopt;
-  for (const int offset : {0, 1}) {
-    for (const Value parameter : parameters) {
-      Extents candidates = parameter.shape();
-      candidates.push_back(parameter.type().size());
-      for (const Extent extent : candidates) {
-        if (static_cast<double>(extent.evaluate(sizes) - offset) == value) return extent - offset;
+  for (const Value parameter : graph.parameters()) {
+    Extents extents = parameter.shape();
+    extents.push_back(parameter.type().size());
+    for (const Extent extent : extents) {
+      for (const int64_t size : {extent.value(), extent.value() - 1}) {
+        if (size > 1 && static_cast<double>(size) == value) return size;
       }
     }
   }
@@ -173,10 +173,10 @@ Generalized generalize(const ir::Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if (node.op.is<ir::Parameter>()) continue;
     const auto site = CallSite::replace(node.location);
-    if (const auto* constant = node.op.as<ir::Constant>()) {
-      const auto extent = as_extent(constant->literal, builder.graph().parameters(), sizes);
+    const auto* constant = node.op.as<ir::Constant>();
+    if (const auto size = constant != nullptr ? as_size(constant->literal, graph) : std::nullopt) {
       values[node.result()] =
-          extent ? ir::convert(ir::extent_value(*extent), node.types[0].dtype) : ir::emit(node.op);
+          ir::convert(ir::extent_value(new_size(sizes, *size)), node.types[0].dtype);
       continue;
     }
     const ir::Op op = node.op.map_extents(next);

@@ -112,7 +112,7 @@ def test_an_unjitted_op_compiles_once_for_all_sizes(name: str) -> None:
         x = np.random.default_rng(0).integers(-4, 5, shape).astype(np.float32)
         assert_allclose(UNJITTED[name](jnp, jax.device_put(x)), UNJITTED[name](np, x), rtol=1e-6)
         counts.append(compilations())
-    assert counts[-1] == counts[1 if name == "mean" else 0]
+    assert counts[-1] == counts[0]
 
 
 def test_an_unjitted_op_in_heavy_use_gets_better_code_that_gives_the_same_bits() -> None:
