@@ -76,7 +76,16 @@ def test_top_k_of_long_rows(count: int) -> None:
 def test_errors_name_the_line_of_python() -> None:
     call = jax.ffi.ffi_call("tpu_custom_call", jax.ShapeDtypeStruct((), np.float32))
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"Pallas.*test_ops\.py:\d+"):
-        jax.jit(lambda x: call(x))(1.0)
+        call(1.0)
+
+
+def test_a_sink_keeps_its_operand_alive() -> None:
+    def sunk(x: jax.Array) -> None:
+        lax.dce_sink(jnp.tanh(x), prevent_mlir_dce=True)
+
+    compiled = jax.jit(sunk).lower(1.0).compile()
+    assert "tanh" in compiled.as_text()
+    compiled(1.0)
 
 
 def test_approximate_top_k_is_exact() -> None:

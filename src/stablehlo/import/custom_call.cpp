@@ -2,6 +2,7 @@
 
 #include "ir/build.h"
 #include "ir/checks.h"
+#include "runtime/external.h"
 #include "stablehlo/import/shared.h"
 
 namespace gx::stablehlo {
@@ -58,6 +59,16 @@ Values shape_assertion(const SourceOp& op) {
 /// Zeros, so that a program that reads them still gives the same bits on every run.
 Value allocate_buffer(const SourceOp& op) { return zeros(op.result_type()); }
 
+/// A call that does nothing, and only keeps its operands from being optimized away.
+constexpr const char* sink = "dce_sink";
+
+[[maybe_unused]] const bool is_registered =
+    (runtime::register_target(sink, [](const runtime::Invocation&) {}), true);
+
+Values keep_alive(const SourceOp& op) {
+  return call_target(sink, op.operands, {}, {}, Effects::ordered);
+}
+
 }  // namespace
 
 void refuse_custom_call(std::string_view target) {
@@ -73,6 +84,7 @@ void refuse_custom_call(std::string_view target) {
 Translations custom_call_translations() {
   return {
       {"shape_assertion", variadic, shape_assertion},
+      {sink, variadic, keep_alive},
       {"AllocateBuffer", 0, single(allocate_buffer)},
   };
 }
