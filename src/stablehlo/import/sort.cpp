@@ -22,16 +22,30 @@ Values first_sorted(const Sort& order, const Values& arrays, Extent count) {
                   [&](Value sorted) { return slice_axis(sorted, order.axis, {0, count}); });
 }
 
+/// Orders tuples by their first elements, in the total order.
+ir::Region by_first_key(Comparison direction, const Types& parameters) {
+  return build(parameters, [&](const Values& x) {
+    const Value first = total_order_key(x[0]);
+    return Values{compare(direction, first, total_order_key(x[1]))};
+  });
+}
+
+/// A plain comparison leaves open where NaNs go, and the total order is far faster to select by.
+ir::Region made_total(const ir::Region& comparator) {
+  const Values& x = comparator->parameters();
+  if (x.size() < 2 || comparator->results().size() != 1) return comparator;
+  const Node& test = *comparator->results()[0].node;
+  if (!test.op.is<Compare>() || test.operands != Values{x[0], x[1]}) return comparator;
+  return by_first_key(test.op.as<Compare>()->direction, types_of(x));
+}
+
 Values largest(const SourceOp& op, Extent count) {
   const Value x = op.operands[0];
   const int axis = x.rank() - 1;
   require_axis(op.name, axis, x.type());
-  const ir::Region descending =
-      build(Types{{x.dtype()}, {x.dtype()}, {int32}, {int32}}, [](const Values& pair) {
-        const Value first = total_order_key(pair[0]);
-        return Values{compare(Comparison::gt, first, total_order_key(pair[1]))};
-      });
-  return first_sorted({axis, descending}, {x, emit(Iota{x.type().with(int32), axis})}, count);
+  const Values arrays = {x, emit(Iota{x.type().with(int32), axis})};
+  const Types pairs = {{x.dtype()}, {x.dtype()}, {int32}, {int32}};
+  return first_sorted({axis, by_first_key(Comparison::gt, pairs)}, arrays, count);
 }
 
 Values top_k(const SourceOp& op) { return largest(op, op.attributes.at("k").integer()); }
@@ -61,7 +75,7 @@ Values approximate_top_k(const SourceOp& op) {
   require(axis >= 0 && axis < op.operand(0).rank(), op.name, "{} has no axis {}",
           op.operand(0).type(), axis);
   const Values arrays(op.operands.begin(), op.operands.begin() + std::ssize(op.operands) / 2);
-  const Sort order{static_cast<int>(axis), op.scalar_region(0)};
+  const Sort order{static_cast<int>(axis), made_total(op.scalar_region(0))};
   if (op.operands.size() % 2 == 1) {
     return first_sorted(order, arrays, scalar_operand(op, std::ssize(op.operands) - 1));
   }
