@@ -3,6 +3,7 @@
 import atexit
 import collections
 import contextvars
+import dataclasses
 import functools
 import importlib
 import signal
@@ -42,6 +43,9 @@ _PRIVATE_NAMES = {
 
 _LAPACK_PRIMITIVES = {"geqrf", "householder_product", "lu", "ormqr", "svd", "tridiagonal_solve"}
 """These have portable rules, but the CPU's call LAPACK, which is faster and more accurate."""
+
+_BRANCH_PLATFORMS = {"cond": "branches_platforms", "platform_index": "platforms"}
+"""The parameter in which each of these primitives lists the platforms of its branches."""
 
 library: Library
 """Set by `register`."""
@@ -135,10 +139,26 @@ def _adapt_lowering() -> None:
 
     rules = Rules(mlir._platform_specific_lowerings[PLATFORM])
     rules.update({p: rule for p, rule in cpu_rules.items() if p.name in _LAPACK_PRIMITIVES})
+    for primitive, entry in mlir._lowerings.items():
+        if parameter := _BRANCH_PLATFORMS.get(primitive.name):
+            rule = functools.partial(_with_cpu_branch, entry.rule, parameter)
+            rules[primitive] = dataclasses.replace(entry, rule=rule)
     mlir._platform_specific_lowerings[PLATFORM] = rules
     for module in (_private("callback"), jax.interpreters.mlir):
         if hasattr(module, "emit_python_callback"):
             _wrap(module, "emit_python_callback", _emit_callback)
+
+
+def _with_cpu_branch(
+    rule: Callable[..., Any], parameter: str, *arguments: Any, **parameters: Any
+) -> Any:
+    """`lax.platform_dependent` takes the branch for Gradix, or else that for the CPU."""
+    branches = parameters.get(parameter)
+    if branches and not any(names and PLATFORM in names for names in branches):
+        parameters[parameter] = tuple(
+            (*names, PLATFORM) if names and "cpu" in names else names for names in branches
+        )
+    return rule(*arguments, **parameters)
 
 
 def _emit_callback(

@@ -103,6 +103,18 @@ def test_cumulative_ops_and_scans_in_both_directions() -> None:
     agrees(lambda x: (running(x, False), running(x, True)), whole(6, 11))
 
 
+def test_the_branch_for_gradix_comes_before_that_for_the_cpu() -> None:
+    def chosen(*names: str) -> Any:
+        branches = {name: partial(np.int32, len(name)) for name in names}
+        eager = lax.platform_dependent(**branches)
+        assert jax.jit(lambda: lax.platform_dependent(**branches))() == eager
+        return eager
+
+    assert chosen("cpu", "gradix", "default") == len("gradix")
+    assert chosen("cuda", "cpu", "default") == len("cpu")
+    assert chosen("cuda", "default") == len("default")
+
+
 def test_collectives_over_one_device() -> None:
     def share(x: jax.Array) -> jax.Array:
         return jnp.asarray(lax.psum(x, "i") + lax.all_gather(x, "i")[0] + lax.axis_index("i"))
