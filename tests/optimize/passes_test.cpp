@@ -70,6 +70,16 @@ TEST(Optimize, KeepsTheSpellingOfExtents) {
                       *test::with_static_extents(*graph, sizes));
 }
 
+TEST(Optimize, DoesNotFoldASliceThatStartsAtARunTimeSize) {
+  const Extent n = Extent::symbol(0);
+  const Region graph = build(Types{i32({n})}, [&](const Values& /*unused*/) {
+    return Values{slice_axis(constant(test::literal(i32({3}), {4, 5, 6})), 0, {n, n + 1})};
+  });
+  const int64_t sizes[] = {2};
+  expect_same_meaning(*test::with_static_extents(*optimize(graph), sizes),
+                      *test::with_static_extents(*graph, sizes));
+}
+
 TEST(Optimize, TakesALongChainWithoutDeepRecursion) {
   const Region graph = build(Types{f32({1})}, [](const Values& x) {
     Value pieces = x[0];

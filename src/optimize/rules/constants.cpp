@@ -67,6 +67,16 @@ bool is_small_constant(Value x) {
   return (made_by<Constant>(x) != nullptr || uniform_literal(x) != nullptr) && is_small(x.type());
 }
 
+/// An op may hold a run-time size that its types do not show, such as the start of a slice.
+bool has_static_attributes(const Op& op) {
+  bool is_static = true;
+  op.map_extents([&](Extent extent) {
+    is_static = is_static && extent.is_static();
+    return extent;
+  });
+  return is_static;
+}
+
 Literal literal_of(Value x) {
   return x.node->op.evaluate(map_each(x.node->operands, literal_of)).front();
 }
@@ -85,7 +95,7 @@ bool has_subnormal(const Literal& literal) {
 Values fold_constants(const Node& node) {
   if (node.operands.empty() || !std::ranges::all_of(node.operands, is_small_constant)) return {};
   if (node.op.is<Broadcast, Barrier, Call, External>() || Control::matches(node.op)) return {};
-  if (!std::ranges::all_of(node.types, is_small)) return {};
+  if (!std::ranges::all_of(node.types, is_small) || !has_static_attributes(node.op)) return {};
   const Literals operands = map_each(node.operands, literal_of);
   if (std::ranges::any_of(operands, has_subnormal)) return {};
   const Literals results = node.op.evaluate(operands);
