@@ -7,6 +7,7 @@
 #include "kernel/print.h"
 #include "lower/lower.h"
 #include "optimize/optimize.h"
+#include "runtime/float_mode.h"
 #include "target/cpu/target.h"
 
 namespace gx::driver {
@@ -36,6 +37,7 @@ std::vector<std::optional<int>> pair_donations(const ir::Graph& graph, std::vect
 
 std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
                                                    const Options& options) {
+  const runtime::FloatMode mode(runtime::Subnormals::keep);
   runtime::Image image{
       .hardware = options.hardware,
       .parameters = ir::types_of(graph->parameters()),

@@ -6,6 +6,7 @@
 #include "optimize/optimize.h"
 #include "pjrt/python.h"
 #include "pjrt/wire.h"
+#include "runtime/float_mode.h"
 #include "stablehlo/import.h"
 #include "stablehlo/read.h"
 
@@ -80,6 +81,7 @@ Program::Port port_of(const stablehlo::Port& port) {
 std::shared_ptr<const Program> compile(std::string_view source, std::string_view options,
                                        SavedCode saved) {
   check_options(options);
+  const runtime::FloatMode mode(runtime::Subnormals::keep);  // jaxlib's threads flush them.
   const stablehlo::Module module = stablehlo::read(source);
   const auto program = std::make_shared<Program>();
   const stablehlo::Program imported = import_into(*program, module);

@@ -9,6 +9,7 @@
 #include "ir/build.h"
 #include "ir/evaluate.h"
 #include "ir/scalar.h"
+#include "runtime/float_mode.h"
 #include "support/literals.h"
 
 namespace gx {
@@ -216,6 +217,15 @@ TEST(NarrowTypes, AConvolutionPadsWithZerosThatItsTypeLacks) {
   });
   EXPECT_EQ(test::to_doubles(test::Compiled{}(graph, arguments)[0]),
             (std::vector<double>{8, 34, 8}));
+}
+
+TEST(Constants, AreFoldedAlikeOnAThreadThatFlushesSubnormals) {
+  const ir::Literal least = ir::Literal::scalar(bfloat16, 0x1p-133);
+  const ir::Region graph =
+      ir::build({}, [&](const Values&) { return Values{-ir::constant(least)}; });
+  const ir::Literal expected = ir::Literal::scalar(bfloat16, -0x1p-133);
+  const runtime::FloatMode flushing;
+  EXPECT_TRUE(test::Compiled{}(graph, {})[0] == expected);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Elementwise, testing::ValuesIn(real_types()),
