@@ -47,7 +47,7 @@ def back_end_milliseconds(shapes: list[tuple[int, int]]) -> float:
 
 def microseconds(call: Callable[[], object]) -> float:
     call()
-    return min(timeit.repeat(call, number=200, repeat=100)) / 200 * 1e6
+    return min(timeit.repeat(call, number=200, repeat=40)) / 200 * 1e6
 
 
 def measure() -> dict[str, float]:

@@ -109,8 +109,9 @@ std::shared_ptr<const Program> compile(std::string_view source, std::string_view
 
 const runtime::Executable& Program::code_for_next_run() const {
   constexpr double seconds_to_compile = 5e-3;
-  if (graph_to_improve == nullptr || (seconds_run += cost.seconds()) < seconds_to_compile)
-    return *code;
+  if (graph_to_improve == nullptr) return *code;
+  seconds_run += cost.seconds();
+  if (seconds_run < seconds_to_compile) return *code;
   std::call_once(improved,
                  [&] { better_code = driver::executable_for_any_size(graph_to_improve).code; });
   return *better_code;
