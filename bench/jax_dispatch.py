@@ -18,7 +18,7 @@ import numpy as np
 ROUNDS = 3
 
 
-def unjitted_script(rows: int, columns: int) -> Any:
+def unjitted_script(rows: int, columns: int) -> object:
     """A session at the prompt: it standardizes data and takes steps of a logistic regression."""
     x = jnp.sin(jnp.arange(rows * columns, dtype=jnp.float32)).reshape(rows, columns)
     x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-3)

@@ -29,6 +29,7 @@ _PRIVATE_NAMES = {
         "_lowerings",
         "_platform_specific_lowerings",
         "_platforms_with_donation",
+        "LoweringRuleContext",
         "custom_call",
         "lower_jaxpr_to_module",
     ],
@@ -113,6 +114,7 @@ def register(library_path: Path) -> None:
     for module in ("source_info_util", "traceback_util"):
         _private(module).register_exclusion(__file__)
     _adapt_lowering()
+    _avoid_newer_ops()
     _adapt_executables()
     _adapt_dlpack(is_default=platforms[0] == PLATFORM)
     _adapt_ffi()
@@ -159,6 +161,26 @@ def _with_cpu_branch(
             (*names, PLATFORM) if names and "cpu" in names else names for names in branches
         )
     return rule(*arguments, **parameters)
+
+
+def _avoid_newer_ops() -> None:
+    """Keeps later releases of JAX to the version of StableHLO that the plugin asks for."""
+    mlir = _private("mlir")
+
+    def is_forward_compat(original: Callable[..., bool], ctx: Any) -> bool:
+        return PLATFORM in ctx.module_context.platforms or original(ctx)
+
+    def fma(ctx: Any, *operands: Any) -> Any:
+        (aval,) = ctx.avals_out
+        operands = mlir.multi_broadcast_in_dim(
+            ctx, operands, ctx.avals_in, aval.shape, aval.sharding
+        )
+        types = [operands[0].type]
+        return mlir.custom_call("stablehlo.fma", result_types=types, operands=operands).results
+
+    _wrap(mlir.LoweringRuleContext, "is_forward_compat", is_forward_compat)
+    if primitive := getattr(jax.lax, "fma_p", None):
+        mlir.register_lowering(primitive, fma, platform=PLATFORM)
 
 
 def _emit_callback(

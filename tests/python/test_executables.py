@@ -172,3 +172,9 @@ def test_source_lines_skip_the_shim() -> None:
         jax.jit(lambda x: jax.ffi.ffi_call("nobody", x)(x))(x)
     text = jax.jit(lambda x: jnp.cos(x) + 1).lower(x).as_text(debug_info=True)
     assert "jax_internals" not in text
+
+
+def test_fma_rounds_once() -> None:
+    x = np.float32(1 + 2**-12)
+    fma = getattr(jax.lax, "fma", jax.ffi.ffi_call("stablehlo.fma", x))
+    assert fma(x, x, np.float32(-1)) == 2**-11 + 2**-24

@@ -1,5 +1,7 @@
 // The custom calls that belong to no family of ops, and the refusal of unknown ones.
 
+#include <cmath>
+
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "runtime/external.h"
@@ -69,6 +71,31 @@ Values keep_alive(const SourceOp& op) {
   return call_target(sink, op.operands, {}, {}, Effects::ordered);
 }
 
+template <class T>
+void compute_fma(const runtime::Invocation& invocation) {
+  const auto operand = [&](int i) { return static_cast<const T*>(invocation.operands[i]); };
+  const int64_t count = invocation.call.results[0].size().value();
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<T*>(invocation.results[0])[i] =
+        std::fma(operand(0)[i], operand(1)[i], operand(2)[i]);
+  }
+}
+
+/// a * b + c with one rounding. The graph has no op that promises this, so it is a call.
+Value fused_multiply_add(const SourceOp& op) {
+  const Type type = op.operand(0).type();
+  require(type.dtype == float32 || type.dtype == float64, op.name,
+          "Gradix fuses only float32 and float64, not {}", type);
+  for (const Value operand : op.operands) {
+    require(operand.type() == type, op.name, "{} and {} differ", type, operand.type());
+  }
+  runtime::register_target("fma", [](const runtime::Invocation& invocation) {
+    (invocation.call.results[0].dtype == float32 ? compute_fma<float>
+                                                 : compute_fma<double>)(invocation);
+  });
+  return call_target("fma", op.operands, {type})[0];
+}
+
 }  // namespace
 
 void refuse_custom_call(std::string_view target) {
@@ -85,6 +112,7 @@ Translations custom_call_translations() {
   return {
       {"shape_assertion", variadic, shape_assertion},
       {sink, variadic, keep_alive},
+      {"stablehlo.fma", 3, single(fused_multiply_add)},
       {"AllocateBuffer", 0, single(allocate_buffer)},
   };
 }
