@@ -16,10 +16,6 @@ using enum Comparison;
 using math::infinity;
 using math::is_infinite;
 using math::is_nan;
-using math::operator+;
-using math::operator*;
-using math::operator&;
-using math::operator|;
 
 Value is(Value x, Comparison direction, double c) { return compare(direction, x, full_like(x, c)); }
 Value is_zero(Complex z) { return is(z.re, eq, 0) & is(z.im, eq, 0); }

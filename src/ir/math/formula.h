@@ -6,10 +6,7 @@
 #include "ir/build.h"
 
 // Lets a function of arrays be written as its formula. A C++ number takes the other operand's type.
-namespace gx::ir::math {
-
-inline constexpr double infinity = std::numeric_limits<double>::infinity();
-inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+namespace gx::ir {
 
 inline Value operator+(Value x, double c) { return x + full_like(x, c); }
 inline Value operator+(double c, Value x) { return full_like(x, c) + x; }
@@ -23,6 +20,13 @@ inline Value operator/(double c, Value x) { return full_like(x, c) / x; }
 inline Value operator&(Value a, Value b) { return binary(BinaryKind::and_, a, b); }
 inline Value operator|(Value a, Value b) { return binary(BinaryKind::or_, a, b); }
 inline Value operator~(Value x) { return unary(UnaryKind::not_, x); }
+
+}  // namespace gx::ir
+
+namespace gx::ir::math {
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 inline Value less(Value a, Value b) { return compare(Comparison::lt, a, b); }
 inline Value less(Value x, double c) { return less(x, full_like(x, c)); }
