@@ -37,7 +37,12 @@ _PRIVATE_NAMES = {
     "jax._src.source_info_util": ["register_exclusion"],
     "jax._src.stages": ["Executable"],
     "jax._src.traceback_util": ["register_exclusion"],
-    "jax._src.xla_bridge": ["_nonexperimental_plugins", "register_plugin"],
+    "jax._src.xla_bridge": [
+        "_backends",
+        "_init_backend",
+        "_nonexperimental_plugins",
+        "register_plugin",
+    ],
     "jaxlib._jax": ["dlpack_managed_tensor_to_buffer"],
     "jaxlib.xla_client": ["_custom_callback", "register_custom_call_target"],
 }
@@ -105,20 +110,34 @@ def register(library_path: Path) -> None:
     _private("xla_bridge")._nonexperimental_plugins.add(PLATFORM)
     _private("xla_bridge").register_plugin(PLATFORM, library_path=str(library_path), priority=-1)
 
-    platforms = (jax.config.values["jax_platforms"] or "").split(",")
-    if PLATFORM in platforms and "cpu" not in platforms:
-        # JAX hands the arguments of callbacks over as arrays on its CPU device.
-        jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))
-
     # The wrappers below must not pass for the user's code in tracebacks and source lines.
     for module in ("source_info_util", "traceback_util"):
         _private(module).register_exclusion(__file__)
+    _start_cpu_too()
     _adapt_lowering()
     _avoid_newer_ops()
     _adapt_executables()
-    _adapt_dlpack(is_default=platforms[0] == PLATFORM)
+    _adapt_dlpack(is_default=_chosen_platforms()[0] == PLATFORM)
     _adapt_ffi()
     _mark_unjitted_calls()
+
+
+def _chosen_platforms() -> list[str]:
+    return str(jax.config.values["jax_platforms"] or "").split(",")
+
+
+def _start_cpu_too() -> None:
+    """JAX hands the arguments of callbacks over as arrays on its CPU device."""
+    bridge = _private("xla_bridge")
+
+    def start(original: Callable[..., Any], platform: str) -> Any:
+        backend = original(platform)
+        chosen = _chosen_platforms()
+        if platform == PLATFORM and PLATFORM in chosen and "cpu" not in chosen:
+            bridge._backends.update({PLATFORM: backend, "cpu": original("cpu")})
+        return backend
+
+    _wrap(bridge, "_init_backend", start)
 
 
 def _adapt_lowering() -> None:

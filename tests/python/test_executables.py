@@ -21,6 +21,11 @@ def test_installing_leaves_the_default_platform() -> None:
     assert run_script(script, JAX_PLATFORMS="") == "cpu [GradixDevice(id=0)]"
 
 
+def test_choosing_gradix_brings_the_cpu_and_changes_no_setting() -> None:
+    assert (jax.default_backend(), len(jax.devices("cpu"))) == ("gradix", 1)
+    assert jax.config.values["jax_platforms"] == "gradix"
+
+
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
