@@ -52,6 +52,13 @@ def test_convolution_in_any_layout(groups: dict[str, Any]) -> None:
     agrees(convolve, whole(7, 3 * groups.get("feature_group_count", 1), 4, 9), whole(3, 2, 6, 3))
 
 
+def test_a_reduction_may_branch() -> None:
+    def larger(a: jax.Array, b: jax.Array) -> Any:
+        return lax.cond(a > b, lambda: a, lambda: b)
+
+    agrees(lambda x: lax.reduce(x, -np.inf, larger, (1,)), whole(4, 37))
+
+
 def test_pooling_sends_its_gradient_to_the_first_of_equal_elements() -> None:
     def pooled(x: jax.Array) -> jax.Array:
         largest = lax.reduce_window(x, -np.inf, lax.max, (3, 2), (2, 1), [(2, 1), (0, 1)])

@@ -140,6 +140,11 @@ const std::vector<Example> examples = {
         {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
         : (tensor<1x3x1xui8>, tensor<2x1x1xi8>) -> tensor<1x1x2xi32>)",
      {1998, 17}},
+    {"i8",
+     R"(
+      %x = stablehlo.constant dense<[true, false, true, false, false, false, false, true]> : tensor<8xi1>
+      %y = stablehlo.bitcast_convert %x : (tensor<8xi1>) -> tensor<i8>)",
+     {-123}},
     // The algorithm rounds 257 to bfloat16.
     {"f32",
      R"(

@@ -56,7 +56,12 @@ Value convert_op(const SourceOp& op) {
   return convert(is_complex(dtype) ? x : convert(x, real_type(x.dtype())), dtype);
 }
 
-Value bitcast(const SourceOp& op) { return emit(Bitcast{op.result_dtype()}, op.operands[0]); }
+/// A bool counts as one bit here.
+Value bitcast(const SourceOp& op) {
+  const auto as_bits = [](DType dtype) { return dtype == bool_ ? uint1 : dtype; };
+  const Value x = convert(op.operands[0], as_bits(op.operands[0].dtype()));
+  return convert(emit(Bitcast{as_bits(op.result_dtype())}, x), op.result_dtype());
+}
 
 Value map(const SourceOp& op) {
   const Values results = apply_elementwise(op.scalar_region(0), op.operands);

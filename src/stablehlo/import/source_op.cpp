@@ -4,8 +4,10 @@
 #include "ir/build.h"
 #include "ir/checks.h"
 #include "ir/scalar.h"
+#include "optimize/rewrite.h"
 #include "optimize/simplify.h"
 #include "stablehlo/import/scope.h"
+#include "stablehlo/import/shared.h"
 
 namespace gx::stablehlo {
 namespace {
@@ -33,6 +35,26 @@ std::optional<Literal> fold(Value value) {
     known.emplace(id, node->op.evaluate(map_each(node->operands, read)));
   }
   return read(value);
+}
+
+Values every_branch(const Op& op, const Values& operands) {
+  const std::vector<ir::Region>& branches = op.as<Case>()->branches;
+  const Values arguments(operands.begin() + 1, operands.end());
+  Values results = emit_inline(*branches.back(), arguments);
+  for (int index = 0; index + 1 < std::ssize(branches); ++index) {
+    const Value is_taken = compare(Comparison::eq, operands[0], scalar(int32, index));
+    for (auto result = results.begin(); const Value x : emit_inline(*branches[index], arguments)) {
+      *result = select(spread(is_taken, x.shape()), x, *result);
+      ++result;
+    }
+  }
+  return results;
+}
+
+/// Regions of scalars run in vector lanes, so they select where they would branch.
+ir::Region straightened(const ir::Region& region) {
+  const auto branches = [](const Node& node) { return node.op.is<Case>(); };
+  return optimize::simplify(optimize::replace_ops(region, branches, every_branch));
 }
 
 int as_axis(const SourceOp& op, std::string_view attribute, int64_t axis) {
@@ -115,11 +137,11 @@ std::vector<DType> SourceOp::region_dtypes(int index) const {
 ir::Region SourceOp::scalar_region(int index) const {
   const Types scalars = map_each(region_dtypes(index), [](DType dtype) { return Type{dtype}; });
   if (const Function* callee = scope.import().callee(operation); callee && index == 0) {
-    return optimize::simplify(
+    return straightened(
         build(scalars, [&](const Values& x) { return scope.import().call(*callee, x); }));
   }
   const Closure closure = region(index, scalars);
-  return optimize::simplify(build(scalars, [&](Values arguments) {
+  return straightened(build(scalars, [&](Values arguments) {
     for (const Value capture : closure.captures) {
       const std::optional<Literal> known = fold(capture);
       require(known.has_value(), name, "its region may use only constants from outside, not a {}",
