@@ -73,6 +73,32 @@ Value convolution(const Convolution& op, Value input, Value kernel) {
   return move_axis(emit(dot, patches(op, input, kernel.shape()), kernel), 0, group);
 }
 
+/// A few terms for each of a few columns cannot fill a product's tiles, and are quicker written
+/// out.
+bool is_short_dot(const Node& node) {
+  constexpr int64_t most_terms = 4;
+  constexpr int64_t most_columns = 8;
+  const auto* dot = node.op.as<Dot>();
+  if (dot == nullptr || dot->rhs_contracting.size() != 1) return false;
+  if (!is_inexact(dot->dtype) || is_small_float(dot->dtype)) return false;
+  const Extents& rhs = node.operands[1].shape();
+  const Axes free = other_axes(std::ssize(rhs), joined(dot->rhs_batch, dot->rhs_contracting));
+  const int64_t terms = rhs[dot->rhs_contracting[0]].value_or(0);
+  const int64_t columns = product(pick(rhs, free)).value_or(0);
+  return terms > 1 && terms <= most_terms && columns > 1 && columns <= most_columns;
+}
+
+/// Each term is a Dot that sums nothing, which simplifies to a multiplication.
+Value sum_of_terms(const Dot& op, Value lhs, Value rhs) {
+  const auto term = [&](int64_t i) {
+    return emit(op, slice_axis(lhs, op.lhs_contracting[0], {i, i + 1}),
+                slice_axis(rhs, op.rhs_contracting[0], {i, i + 1}));
+  };
+  Value sum = term(0);
+  for (int64_t i = 1; i < rhs.shape()[op.rhs_contracting[0]].value(); ++i) sum = sum + term(i);
+  return sum;
+}
+
 /// The distance of each element, along the last axis, from the low end of the word that packs them.
 Value bit_offsets(const Type& words, DType part) {
   const Value positions = emit(Iota{words, words.rank() - 1});
@@ -105,9 +131,12 @@ bool regroups_bits(const Node& node) {
 Region decompose(const Region& graph) {
   return replace_ops(
       graph,
-      [](const Node& node) { return node.op.is<Threefry, Convolution>() || regroups_bits(node); },
+      [](const Node& node) {
+        return node.op.is<Threefry, Convolution>() || regroups_bits(node) || is_short_dot(node);
+      },
       [](const Op& op, const Values& operands) -> Values {
         if (op.is<Threefry>()) return threefry(operands);
+        if (const auto* dot = op.as<Dot>()) return {sum_of_terms(*dot, operands[0], operands[1])};
         if (const auto* to = op.as<Bitcast>()) {
           const Value x = operands[0];
           return {bit_width(to->dtype) < bit_width(x.dtype()) ? unpack(x, to->dtype)

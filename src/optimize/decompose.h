@@ -4,8 +4,8 @@
 
 namespace gx::optimize {
 
-/// Spells Threefry, and a Bitcast that packs or unpacks bits, in integer ops, and Convolution as a
-/// Dot over Windows of a Pad.
+/// Spells Threefry, and a Bitcast that packs or unpacks bits, in integer ops, Convolution as a
+/// Dot over Windows of a Pad, and a short Dot as the sum of its terms.
 ir::Region decompose(const ir::Region& graph);
 
 }  // namespace gx::optimize

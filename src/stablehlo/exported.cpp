@@ -1,7 +1,5 @@
 #include "stablehlo/exported.h"
 
-#include <cstring>
-
 #include "stablehlo/read.h"
 
 namespace gx::stablehlo {
@@ -36,7 +34,7 @@ class FlatBuffer {
   template <class T>
   T load(int64_t at) const {
     T value;
-    std::memcpy(&value, bytes(at, sizeof(T)).data(), sizeof(T));
+    bytes(at, sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }
   /// The vector or string that the offset at this position points to.

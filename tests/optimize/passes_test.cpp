@@ -98,6 +98,17 @@ TEST(Decompose, AConvolutionOfOneGroupNeedsNoTranspose) {
   EXPECT_EQ(outline(*graph), "pad windows dot");
 }
 
+TEST(Decompose, WritesOutOnlyAShortAndNarrowDot) {
+  const auto keeps_dot = [](int64_t terms, int64_t columns) {
+    const Region graph = optimized({f32({20, terms}), f32({terms, columns})},
+                                   [](const Values& x) { return Values{matmul(x[0], x[1])}; });
+    return outline(*graph) == "dot";
+  };
+  EXPECT_FALSE(keeps_dot(4, 8));
+  EXPECT_TRUE(keeps_dot(5, 8));
+  EXPECT_TRUE(keeps_dot(4, 9));
+}
+
 TEST(DeadCode, KeepsOnlyTheCarriesThatAResultNeeds) {
   const Region graph = optimized(Types(5, f32({2})), [](const Values& x) {
     return Values{repeat(4, {x[0]}, {x[1], x[2], x[3], x[4]}, [](const Values& c) {
@@ -117,7 +128,7 @@ TEST(DeadCode, TrimsABarrier) {
 }
 
 TEST(Hoist, LeavesNestedLoops) {
-  const Region graph = optimized({f32({3, 3}), f32({3, 3})}, [](const Values& x) {
+  const Region graph = optimized({f32({5, 5}), f32({5, 5})}, [](const Values& x) {
     return repeat(2, {x[0]}, {x[1]}, [](const Values& y) {
       return repeat(3, {y[0]}, {y[1]},
                     [](const Values& z) { return Values{z[1] + sine(matmul(z[0], z[0]))}; });
@@ -151,7 +162,7 @@ TEST(Hoist, KeepsInALoopThatMayNeverEnd) {
 }
 
 TEST(OrientProducts, SwapsOperandsInsteadOfTransposing) {
-  const Types parameters = {f32({3, 4}), f32({4, 5})};
+  const Types parameters = {f32({3, 6}), f32({6, 5})};
   const Region alone = optimized(
       parameters, [](const Values& x) { return Values{transpose(matmul(x[0], x[1]), {1, 0})}; });
   EXPECT_EQ(outline(*alone), "dot");
@@ -163,7 +174,7 @@ TEST(OrientProducts, SwapsOperandsInsteadOfTransposing) {
 }
 
 TEST(OrientProducts, KeepsTheLastAxisLast) {
-  const Region graph = optimized({f32({2, 3, 4}), f32({2, 4, 5})}, [](const Values& x) {
+  const Region graph = optimized({f32({2, 3, 6}), f32({2, 6, 5})}, [](const Values& x) {
     return Values{transpose(emit(Dot{{0}, {0}, {2}, {1}}, x[0], x[1]), {2, 0, 1})};
   });
   EXPECT_EQ(last_node(graph).op.as<Transpose>()->permutation, (Axes{1, 0, 2}));
