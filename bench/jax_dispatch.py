@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import timeit
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 ROUNDS = 3
+COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 
 
 def unjitted_script(rows: int, columns: int) -> object:
@@ -32,17 +34,28 @@ def unjitted_script(rows: int, columns: int) -> object:
     return jnp.log(jnp.cumsum(ranked)[-1]), jnp.argmax(weights), jnp.max(predicted)
 
 
-def back_end_milliseconds(shapes: list[tuple[int, int]]) -> float:
-    seconds = []
+def back_end_milliseconds(shapes: list[tuple[int, int]]) -> list[tuple[float, float]]:
+    """The elapsed time and the processor time in the back end, up to the end of each run."""
+    elapsed = processor = 0.0
 
-    def listen(event: str, duration_secs: float, **_: Any) -> None:
-        if event.endswith("backend_compile_duration"):
-            seconds.append(duration_secs)
+    def begin(event: str, value: float, **_: Any) -> None:
+        nonlocal processor
+        if event == COMPILE_EVENT:
+            processor -= time.process_time()
 
-    jax.monitoring.register_event_duration_secs_listener(listen)
+    def end(event: str, duration_secs: float, **_: Any) -> None:
+        nonlocal elapsed, processor
+        if event == COMPILE_EVENT:
+            elapsed += duration_secs
+            processor += time.process_time()
+
+    jax.monitoring.register_scalar_listener(begin)
+    jax.monitoring.register_event_duration_secs_listener(end)
+    totals = []
     for shape in shapes:
         jax.block_until_ready(unjitted_script(*shape))
-    return sum(seconds) * 1e3
+        totals.append((elapsed * 1e3, processor * 1e3))
+    return totals
 
 
 def microseconds(call: Callable[[], object]) -> float:
@@ -51,8 +64,7 @@ def microseconds(call: Callable[[], object]) -> float:
 
 
 def measure() -> dict[str, float]:
-    first = back_end_milliseconds([(100, 7)])
-    later = back_end_milliseconds([(250, 12), (64, 30)])
+    first, _, last = back_end_milliseconds([(100, 7), (250, 12), (64, 30)])
     host = np.ones(8, np.float32)
     x = jax.device_put(host)
     add = jax.jit(lambda x: x + 1)
@@ -64,8 +76,10 @@ def measure() -> dict[str, float]:
         "NumPy in and out (us)": microseconds(lambda: np.asarray(add(host))),
         "20 arguments and results (us)": microseconds(lambda: many([x] * 20)),
         "short loop and wait (us)": microseconds(lambda: loop(x).block_until_ready()),
-        "un-jitted script, back end (ms)": first,
-        "the same at three sizes (ms)": first + later,
+        "script, elapsed (ms)": first[0],
+        "script, processor (ms)": first[1],
+        "at three sizes, elapsed (ms)": last[0],
+        "at three sizes, processor (ms)": last[1],
     }
 
 
