@@ -104,7 +104,8 @@ Value pad_axis(Value x, int axis, Padding padding, double fill) {
 }
 
 Value concatenate(Values parts, int axis) {
-  return parts.size() == 1 ? parts[0] : emit_all(Concatenate{axis}, std::move(parts))[0];
+  if (parts.size() == 1) return parts[0];
+  return emit_all(Concatenate{axis}, std::move(parts))[0];
 }
 
 Value batch_at(const Batched& x, int axis, Extent size) {
