@@ -131,7 +131,7 @@ TEST(Relocation, EncodesAArch64Instructions) {
   EXPECT_EQ(patched(R_AARCH64_CALL26, 0x94000000, -8), 0x97FFFFFE);                // bl
   EXPECT_EQ(patched(R_AARCH64_ADR_PREL_PG_HI21, 0x90000001, 0x5678), 0xB0000021);  // adrp x1
   EXPECT_EQ(patched(R_AARCH64_ADR_GOT_PAGE, 0x90000001, -1), 0xF0FFFFE1);
-  EXPECT_EQ(patched(R_AARCH64_ADD_ABS_LO12_NC, 0x91000021, 0x5678), 0x9119E021);      // add x1, x1
+  EXPECT_EQ(patched(R_AARCH64_ADD_ABS_LO12_NC, 0x91000021, 0x5678), 0x9119E021);       // add x1, x1
   EXPECT_EQ(patched(R_AARCH64_LDST128_ABS_LO12_NC, 0x3DC00020, 0x5670), 0x3DC19C20U);  // ldr q0
   EXPECT_TRUE(fails_with("does not fit", [&] { patched(R_AARCH64_CALL26, 0, 1 << 27); }));
   EXPECT_TRUE(fails_with("not supported", [&] { patched(R_AARCH64_TLSDESC_CALL, 0, 0); }));

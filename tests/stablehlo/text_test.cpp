@@ -109,7 +109,8 @@ TEST(Text, ReadsPrintedGraphs) {
     if (text.find("__elided__") != std::string::npos) continue;
     const Function main = read_text(text).functions[0];
     EXPECT_EQ(main.body.arguments.size() + main.body.operations.size(), graph->nodes().size() + 1);
-    EXPECT_EQ(map_each(main.result_types, &ValueType::text), map_each(ir::types_of(graph->results()), ir::tensor_type));
+    EXPECT_EQ(map_each(main.result_types, &ValueType::text),
+              map_each(ir::types_of(graph->results()), ir::tensor_type));
     ++read_back;
   }
   EXPECT_GT(read_back, 50);
