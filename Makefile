@@ -2,7 +2,7 @@
 # make test    checks formatting, lints, builds everything and runs the tests
 # make bench   times Gradix beside JAX and PyTorch; BENCH holds arguments for bench/run.py
 # make fuzz    fuzzes the StableHLO readers under the sanitizers, each for FUZZ_SECONDS
-# make lint    only checks formatting and lints
+# make lint    the same as make test, without running the tests
 # make packages  installs what the others and `pip install .` need
 # make format  rewrites the sources in the project's format
 # Each installs what it needs on Debian 12, and names the missing packages elsewhere.
@@ -32,7 +32,6 @@ demo:
 	$(BUILD)/examples/gradix_demo $(if $(TEXT),"$(TEXT)")
 
 test: lint
-	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 	PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/pytest --quiet
 
@@ -58,7 +57,8 @@ lint: $(VENV)/ready
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	cmake --preset release -DGRADIX_BUILD_TESTS=ON
-	run-clang-tidy-22 -p $(BUILD) -j $(JOBS) -quiet -hide-progress
+	cmake --build $(BUILD) --parallel $(JOBS)
+	run-clang-tidy-22 -p $(BUILD) -j $(JOBS) -quiet -hide-progress '\.cpp$$'
 
 format: $(VENV)/ready
 	@clang-format-22 -i $(CXX_FILES)

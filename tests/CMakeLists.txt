@@ -2,11 +2,10 @@ find_package(GTest REQUIRED)
 
 # Helpers that several test programs share. Each program links only the parts it calls.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-if(support_sources)
-  add_library(test_support STATIC ${support_sources})
-  target_include_directories(test_support PRIVATE .)
-  target_link_libraries(test_support PUBLIC gradix_ir GTest::gtest)
-endif()
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PRIVATE .)
+target_link_libraries(test_support PUBLIC gradix_ir GTest::gtest)
+gradix_precompile(test_support gtest/gtest.h)
 
 # One test program per layer, from the folder of the same name.
 foreach(layer ${GRADIX_LAYERS})
@@ -14,8 +13,11 @@ foreach(layer ${GRADIX_LAYERS})
   if(sources)
     add_executable(${layer}_test ${sources})
     target_include_directories(${layer}_test PRIVATE .)
-    target_link_libraries(${layer}_test PRIVATE $<TARGET_NAME_IF_EXISTS:test_support>
-                                                gradix_${layer} GTest::gmock GTest::gtest_main)
+    target_link_libraries(${layer}_test PRIVATE test_support gradix_${layer} GTest::gmock
+                                                GTest::gtest_main)
+    gradix_precompile(${layer}_test gtest/gtest.h random)
+    # The time goes to compiling these, not to running them.
+    target_compile_options(${layer}_test PRIVATE -O0)
     add_test(NAME ${layer} COMMAND ${layer}_test)
     set_tests_properties(${layer} PROPERTIES ENVIRONMENT GRADIX_CACHE_DIR=)
   endif()
