@@ -12,7 +12,8 @@ void for_each_index(const Extents& shape, const std::function<void(const Index&)
   Index index(shape.size());
   for (int64_t left = product(shape).value(); left > 0; --left) {
     visit(index);
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis].value();) {
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis].value()) break;
       index[axis] = 0;
     }
   }

@@ -134,11 +134,11 @@ Values expand_combining(const Node& node, const PartsList& operands) {
   if (node.types.size() == 1 && is_complex(dtype) && !node.op.is<Sort>() &&
       (adds || is_overwrite(*region))) {
     const DType part = real_type(dtype);
-    const Region on_parts = adds ? combiner(BinaryKind::add, part) : overwrite(part);
+    Region on_parts = adds ? combiner(BinaryKind::add, part) : overwrite(part);
     return apply_to_each_part(node.op.map_regions([&](const Region&) { return on_parts; }),
                               operands);
   }
-  const Region expanded = expand_scalar_region(region, node.op.is<Sort>() ? 2 : 1);
+  Region expanded = expand_scalar_region(region, node.op.is<Sort>() ? 2 : 1);
   return emit_all(node.op.map_regions([&](const Region&) { return expanded; }), flatten(operands));
 }
 

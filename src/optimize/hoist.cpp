@@ -108,7 +108,7 @@ Values hoist_from(const Op& op, const Values& operands) {
   return loop.emit([&](const Graph& region, const Values& parameters, bool /*is_condition*/) {
     const Values originals(parameters.begin(), parameters.begin() + std::ssize(operands));
     return interpret(region, retype(originals, types_of(region.parameters())),
-                     [&](const Node& node, Values inside) {
+                     [&](const Node& node, const Values& inside) {
                        if (!input_holding.contains(node.result())) return emit_all(node.op, inside);
                        return map_each(node.results(), [&](Value result) {
                          return parameters[input_holding.at(result)];

@@ -56,7 +56,7 @@ Array detail::copy_elements(const void* elements, size_t count, DType dtype, con
              count, shape);
   ir::Literal literal({dtype, extents(shape)});
   std::copy_n(static_cast<const std::byte*>(elements), count * itemsize(dtype), literal.data());
-  return from_literal(std::move(literal));
+  return from_literal(literal);
 }
 
 void detail::refuse_ragged(const Shape& expected, const Location& at) {
