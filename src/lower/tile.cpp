@@ -84,7 +84,7 @@ std::vector<Cut> cut_into(const Sweep& sweep, Index points) {
 
 /// The cut of a reduced axis whose blocks are summed apart, if that is needed to share the work or
 /// to read memory in order.
-std::optional<std::pair<size_t, Cut>> reduction_cut(const Stage& stage, double cycles) {
+std::optional<std::pair<size_t, Cut>> reduction_cut(const Stage& stage, double cycles, int cores) {
   const Sweep& sweep = stage.sweep;
   const bool is_product = stage.kind == Stage::Kind::contraction;
   const auto outputs = volume(sweep.axes).constant();
@@ -111,7 +111,8 @@ std::optional<std::pair<size_t, Cut>> reduction_cut(const Stage& stage, double c
     const Index block = max(ceil_div(axis->extent, max_tasks), max(shortest, long_enough));
     return {{position, {axis->extent, round_up(block, run)}}};
   }
-  const int64_t most = *outputs >= 1024 ? 32 : max_tasks;
+  // Long rows of partial results are slow to pass between cores.
+  const int64_t most = *outputs >= 1024 ? std::min(2 * cores, 32) : max_tasks;
   const int64_t parts = std::min(most, static_cast<int64_t>(cycles / min_task_cycles));
   const int64_t block = even_block(
       *extent, std::max(ceil_div(*extent, std::max<int64_t>(parts, 1)), *shortest.constant()), run);
@@ -152,7 +153,7 @@ void emit_tiles(Block& block, const Stage& stage, const Machine& machine, bool m
   const double point_cycles = cycles / std::max(estimated_volume(sweep.all_axes()), 1.0);
   const Index task_points =
       max(points / max_tasks, static_cast<int64_t>(min_task_cycles / std::max(point_cycles, 1e-3)));
-  const auto split = may_split ? reduction_cut(stage, cycles) : std::nullopt;
+  const auto split = may_split ? reduction_cut(stage, cycles, machine.cores) : std::nullopt;
   if (!split) {
     const std::vector<Cut> cuts = cut_into(sweep, task_points / volume(sweep.reduced_axes));
     return for_each_tile(block, cuts, true, [&](Block& body, const Indices& tile) {
@@ -227,7 +228,7 @@ std::optional<Shrunk> shrink(Block& body, const Buffer* whole,
 
 void emit_alone(Block& block, const Stage& stage, const Machine& machine, const Ahead& ahead) {
   if (stage.kind == Stage::Kind::contraction &&
-      !reduction_cut(stage, cycles_of(stage, machine) / 8)) {
+      !reduction_cut(stage, cycles_of(stage, machine) / 8, machine.cores)) {
     emit_work(block, stage, stage.sweep, machine, {machine.threads, ahead});
   } else {
     emit_tiles(block, stage, machine, true);
