@@ -1,0 +1,1 @@
+"""JAX programs, written as users write them, that measure Gradix beside XLA and PyTorch."""

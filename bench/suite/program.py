@@ -1,0 +1,62 @@
+"""What a program of the suite is, and the list of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+
+@dataclass
+class Case:
+    """A function to jit, and trees of NumPy arrays to call it on."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    # Of each output's largest magnitude: how far two right answers may be apart.
+    tolerance: float = 1e-4
+
+
+@dataclass(frozen=True)
+class Program:
+    group: str
+    kind: str
+    make: Callable[[], Case]
+    is_float64: bool
+
+
+PROGRAMS: dict[str, Program] = {}
+Maker = Callable[..., Case]
+
+
+def program(
+    group: str, kind: str, *, small: dict[str, Any], large: dict[str, Any], float64: bool = False
+) -> Callable[[Maker], Maker]:
+    """Lists `NAME/small` and `NAME/large`, which call the function with those keywords."""
+
+    def register(make: Maker) -> Maker:
+        for size, keywords in {"small": small, "large": large}.items():
+            case = partial(make, **keywords)
+            PROGRAMS[f"{make.__name__}/{size}"] = Program(group, kind, case, float64)
+        return make
+
+    return register
+
+
+class Inputs:
+    """Seeded arrays, which are the same for every side."""
+
+    def __init__(self, dtype: Any = np.float32) -> None:
+        self.dtype = dtype
+        self.generator = np.random.default_rng(0)
+
+    def normal(self, *shape: int, scale: float = 1.0) -> np.ndarray:
+        return (self.generator.standard_normal(shape, np.float32) * scale).astype(self.dtype)
+
+    def weights(self, *shape: int) -> np.ndarray:
+        """Scaled so that a product over the last axis but one keeps its input's size."""
+        return self.normal(*shape, scale=shape[-2] ** -0.5)
+
+    def integers(self, limit: int, *shape: int) -> np.ndarray:
+        return self.generator.integers(0, limit, shape, np.int32)
