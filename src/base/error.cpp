@@ -1,8 +1,19 @@
 #include "base/error.h"
 
+#include <mutex>
+#include <set>
 #include <string>
 
 namespace gx {
+
+Location location_in(std::string_view file, unsigned line) {
+  static std::mutex mutex;
+  static auto& names = *new std::set<std::string, std::less<>>;
+  const std::scoped_lock lock(mutex);
+  const auto known = names.find(file);
+  return Location::current((known != names.end() ? known : names.emplace(file).first)->c_str(),
+                           line);
+}
 
 void throw_error(std::string_view op, fmt::string_view format, fmt::format_args args) {
   std::string message = fmt::format("{}: {}", op, fmt::vformat(format, args));

@@ -8,6 +8,9 @@
 
 namespace gx {
 
+/// A place in a program that is read at run time. The process keeps one copy of each file's name.
+Location location_in(std::string_view file, unsigned line);
+
 /// Marks the user's line as the origin of the ops and errors that this thread makes meanwhile.
 /// The outermost one wins, so that API functions can call each other.
 class CallSite {
@@ -21,7 +24,6 @@ class CallSite {
   CallSite(const CallSite&) = delete;
   CallSite& operator=(const CallSite&) = delete;
 
-  /// Line 0 stands for an unknown place.
   static const Location& current() { return current_; }
   /// For the guard of the public headers, which cannot see this class.
   static Location exchange(const Location& location) { return std::exchange(current_, location); }

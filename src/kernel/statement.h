@@ -134,13 +134,15 @@ struct Call {
   Indices integers;
 };
 
-/// Functions of the host, which a Call reaches from outside any Grid. Either may stop the program.
+/// Functions of the host, which a Call reaches from outside any Grid. They may stop the program.
 namespace service {
 
 /// (operands..., results...; number) makes one of the program's external calls.
 inline constexpr std::string_view call = "call_target";
 /// () stops the program if it has been cancelled.
 inline constexpr std::string_view poll = "poll";
+/// (; number) tells a profiler which of the program's kernels starts here.
+inline constexpr std::string_view mark = "mark";
 
 }  // namespace service
 
@@ -172,6 +174,8 @@ struct Program {
   int sizes_argument = 0;
   Extent arena_bytes;
   Extent scratch_bytes;
+  /// For the numbers that `service::mark` is given.
+  std::vector<std::string> kernel_names;
 };
 
 /// Copies `elements` of `dtype` from the start of one buffer to the start of another.

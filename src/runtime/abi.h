@@ -19,6 +19,8 @@ struct Services {
   /// Each step of a loop reads this, and calls `stop` if it is set.
   const std::atomic<bool>* cancelled;
   void (*stop)(const Services* self);
+  /// Code that is compiled for a profiler says which of the image's kernels starts now.
+  void (*mark)(const Services* self, std::int64_t kernel);
 };
 
 /// `arguments` holds the inputs, then the constants, then the array of run-time sizes.

@@ -15,6 +15,7 @@
 namespace gx::runtime {
 
 class ThreadPool;
+struct KernelTable;
 
 /// A compiled program as plain data.
 struct Image {
@@ -31,6 +32,8 @@ struct Image {
   Extent scratch_bytes_per_worker;
   /// The code knows them by their positions. Their targets must be registered before it is loaded.
   std::vector<ExternalCall> calls;
+  /// Set if the code marks the start of each kernel, for a profiler.
+  std::shared_ptr<const KernelTable> kernels;
 };
 
 /// What one run needs of whoever started it.
