@@ -158,6 +158,8 @@ Expr rarely(Expr condition, Expr rare, Expr usual) {
   return make(ExprKind::rarely, usual.dtype(), {condition, rare, usual});
 }
 
+Expr from_lane(Expr x, Expr source) { return make(ExprKind::from_lane, x.dtype(), {x, source}); }
+
 Expr cast(DType dtype, Expr x) {
   if (x.dtype() == dtype) return x;
   expect(!is_narrow(dtype) && !is_narrow(x.dtype()), "a cast between types that are not narrow");

@@ -53,6 +53,7 @@ enum class ExprKind : std::uint8_t {
   less_equal,
   select,
   rarely,
+  from_lane,
   cast,
   bitcast,
 };
@@ -182,6 +183,8 @@ inline Expr is_nan(Expr x) { return ~equal(x, x); }
 Expr select(Expr condition, Expr a, Expr b);
 /// A select whose first choice is costly and seldom taken, so a target may branch around it.
 Expr rarely(Expr condition, Expr rare, Expr usual);
+/// In a sweep of one vector, `x` as it is in the lane `source`, which depends on the lane alone.
+Expr from_lane(Expr x, Expr source);
 /// As in C++, except that a float out of an integer's range gives some unspecified integer.
 /// Small floats convert only to and from float32, and narrow types not at all; see narrow.h.
 Expr cast(DType dtype, Expr x);

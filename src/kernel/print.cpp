@@ -16,8 +16,8 @@ std::string_view name_of(ExprKind kind) {
       "remainder", "fma",       "dot_pairs",  "negate",      "abs",        "min",
       "max",       "sqrt",      "floor",      "ceil",        "round_even", "and",
       "or",        "xor",       "shift_left", "shift_right", "popcount",   "leading_zeros",
-      "equal",     "less",      "less_equal", "select",      "rarely",     "cast",
-      "bitcast",
+      "equal",     "less",      "less_equal", "select",      "rarely",     "from_lane",
+      "cast",      "bitcast",
   });
   static_assert(names.size() == static_cast<size_t>(ExprKind::bitcast) + 1);
   return names[static_cast<size_t>(kind)];
@@ -134,7 +134,8 @@ class Printer {
 
   void print(const Sweep& sweep) {
     std::string axes = texts(sweep.axes);
-    if (!sweep.reduced_axes.empty()) axes += " reducing " + texts(sweep.reduced_axes);
+    if (!sweep.reduced_axes.empty())
+      axes += (sweep.is_prefix ? " through " : " reducing ") + texts(sweep.reduced_axes);
     line("sweep {}", axes);
     ++depth_;
     print(sweep.stores);

@@ -41,6 +41,10 @@ void Block::loop(Index extent, const std::function<void(Block&, Index)>& body) {
   repeat<Loop>(*this, extent, body);
 }
 
+void Block::when(Expr condition, const std::function<void(Block&)>& body) {
+  loop(Index(cast(int64, condition)), [&](Block& once, Index) { body(once); });
+}
+
 void Block::grid(Index tasks, const std::function<void(Block&, Index)>& body) {
   repeat<Grid>(*this, tasks, body);
 }

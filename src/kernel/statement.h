@@ -40,6 +40,9 @@ struct Sweep {
   std::vector<Reduction> reductions;
   /// Done at each point of `axes`, with the accumulators holding the results.
   std::vector<Store> finals;
+  /// If so, there is one reduced axis, along which the combination need not be commutative. It
+  /// starts from `initial`, and a store sees the accumulators up to and including its own point.
+  bool is_prefix = false;
 
   std::vector<Axis> all_axes() const;
 };
@@ -99,6 +102,8 @@ struct Block {
   void assign(std::vector<Store> stores);
   /// Adds a Loop, or just its body if there is one step.
   void loop(Index extent, const std::function<void(Block&, Index)>& body);
+  /// Adds statements that run only if the condition holds.
+  void when(Expr condition, const std::function<void(Block&)>& body);
   /// Adds a Grid, or just its body if there is one task.
   void grid(Index tasks, const std::function<void(Block&, Index)>& body);
 };

@@ -104,6 +104,11 @@ Value* Emitter::compute(Expr x) {
   };
   if (x->kind == ExprKind::linear) return linear(x, type_of(x));
   if (x->kind == ExprKind::rarely) return rarely(x, type_of(x));
+  if (x->kind == ExprKind::from_lane) {
+    Value* lanes = vector(x->operands[0]);
+    return builder_.CreateShuffleVector(lanes, lanes,
+                                        value(x->operands[1], lane_numbers()->getType()));
+  }
   llvm::SmallVector<Value*, 3> operands;
   for (const Expr operand : x->operands) operands.push_back(value(operand, type_of(operand)));
   return emit_arithmetic(builder_, hardware_, x, operands, type_of(x));
