@@ -83,10 +83,14 @@ void require_signature(std::string_view op, std::string_view role, const Region&
           listed(given));
 }
 
+bool is_scalar_op(const Node& node) {
+  const bool allowed = node.op.traits().elementwise || node.op.is<Parameter, Constant, Bitcast>();
+  return allowed && node.types[0].rank() == 0;
+}
+
 void require_scalar_ops(std::string_view op, std::string_view role, const Graph& region) {
   for (const Node& node : region.nodes()) {
-    const bool allowed = node.op.traits().elementwise || node.op.is<Parameter, Constant, Bitcast>();
-    require(allowed && node.types[0].rank() == 0, op,
+    require(is_scalar_op(node), op,
             "the {} may hold only elementwise ops on scalars, not a {} that gives {}", role,
             node.op.name(), listed(node.types));
   }

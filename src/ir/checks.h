@@ -48,7 +48,9 @@ Types require_takes(std::string_view op, std::string_view role, const Region& re
                     std::span<const Type> parameters);
 void require_signature(std::string_view op, std::string_view role, const Region& region,
                        std::span<const Type> parameters, std::span<const Type> results);
-/// The region holds only elementwise ops and constants, on scalars.
+/// Whether the node is an elementwise op, a parameter or a constant, and gives a scalar.
+bool is_scalar_op(const Node& node);
+/// The region holds only such nodes.
 void require_scalar_ops(std::string_view op, std::string_view role, const Graph& region);
 /// The region maps two tuples of the arrays' elements to one.
 void require_combiner(std::string_view op, const Region& region, std::span<const Type> arrays);
