@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+
+Array: TypeAlias = Any  # Of NumPy, or being traced.
+Tree: TypeAlias = Any  # Arrays in lists, tuples and dictionaries.
 
 
 @dataclass
@@ -29,6 +32,12 @@ class Program:
 PROGRAMS: dict[str, Program] = {}
 Maker = Callable[..., Case]
 
+# A network in bfloat16 rounds dozens of times on the way, and each side at other places.
+BFLOAT16_NETWORK = 5e-2
+# A value within a rounding of a ReLU's kink, or of a tie for a maximum, sends a whole term of a
+# gradient the other way.
+KINKED_GRADIENT = 1e-2
+
 
 def program(
     group: str, kind: str, *, small: dict[str, Any], large: dict[str, Any], float64: bool = False
@@ -47,16 +56,25 @@ def program(
 class Inputs:
     """Seeded arrays, which are the same for every side."""
 
-    def __init__(self, dtype: Any = np.float32) -> None:
+    def __init__(self, dtype: type = np.float32) -> None:
         self.dtype = dtype
         self.generator = np.random.default_rng(0)
 
-    def normal(self, *shape: int, scale: float = 1.0) -> np.ndarray:
+    def normal(self, *shape: int, scale: float = 1.0) -> Array:
         return (self.generator.standard_normal(shape, np.float32) * scale).astype(self.dtype)
 
-    def weights(self, *shape: int) -> np.ndarray:
+    def uniform(self, *shape: int, low: float = 0.0, high: float = 1.0) -> Array:
+        return self.generator.uniform(low, high, shape).astype(self.dtype)
+
+    def ones(self, *shape: int) -> Array:
+        return np.ones(shape, self.dtype)
+
+    def zeros(self, *shape: int) -> Array:
+        return np.zeros(shape, self.dtype)
+
+    def weights(self, *shape: int) -> Array:
         """Scaled so that a product over the last axis but one keeps its input's size."""
         return self.normal(*shape, scale=shape[-2] ** -0.5)
 
-    def integers(self, limit: int, *shape: int) -> np.ndarray:
+    def integers(self, limit: int, *shape: int) -> Array:
         return self.generator.integers(0, limit, shape, np.int32)

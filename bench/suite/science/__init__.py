@@ -1,0 +1,1 @@
+"""Simulation, sampling and inference, in float32 and float64."""

@@ -1,0 +1,1 @@
+"""Training steps: a loss, its gradient and an update."""
