@@ -37,6 +37,8 @@ BFLOAT16_NETWORK = 5e-2
 # A value within a rounding of a ReLU's kink, or of a tie for a maximum, sends a whole term of a
 # gradient the other way.
 KINKED_GRADIENT = 1e-2
+# Leaves room for thousands of steps, or a condition number of thousands.
+FLOAT64 = 1e-9
 
 
 def program(
