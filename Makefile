@@ -1,6 +1,7 @@
 # make demo    trains a small transformer, on the file TEXT if one is given
 # make test    checks formatting, lints, builds everything and runs the tests
-# make bench   times Gradix beside JAX and PyTorch; BENCH holds arguments for bench/run.py
+# make bench   times JAX programs on Gradix beside XLA and PyTorch; BENCH holds bench/run.py's arguments
+# make bench-cpp  the same for products and calls through the C++ API, with bench/run_cpp.py
 # make fuzz    fuzzes the StableHLO readers under the sanitizers, each for FUZZ_SECONDS
 # make lint    the same as make test, without running the tests
 # make packages  installs what the others and `pip install .` need
@@ -22,7 +23,7 @@ TEST_PACKAGES := libgtest-dev libgmock-dev fortunes
 LINT_PACKAGES := clang-format-22 clang-tidy-22 python3-venv
 CXX_FILES = $(shell find bench examples include src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test bench fuzz lint format packages
+.PHONY: demo test bench bench-cpp fuzz lint format packages
 .NOTPARALLEL:
 
 demo:
@@ -35,11 +36,14 @@ test: lint
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 	PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/pytest --quiet
 
-bench: $(filter build/%,$(JAX_PYTHON) $(TORCH_PYTHON))
+bench: RUNNER := run.py
+bench-cpp: RUNNER := run_cpp.py
+bench bench-cpp: $(filter build/%,$(JAX_PYTHON) $(TORCH_PYTHON))
 	@tools/require-packages.sh $(BUILD_PACKAGES)
 	cmake --preset release -DGRADIX_BUILD_TESTS=OFF
-	cmake --build $(BUILD) --parallel $(JOBS) --target gradix_bench
-	$(JAX_PYTHON) bench/run.py --torch $(TORCH_PYTHON) $(BENCH)
+	cmake --build $(BUILD) --parallel $(JOBS) --target gradix_plugin gradix_bench
+	PYTHONPATH=$(abspath $(BUILD))/python $(JAX_PYTHON) bench/$(RUNNER) \
+	  --torch $(TORCH_PYTHON) $(BENCH)
 
 fuzz: $(VENV)/ready
 	@tools/require-packages.sh libclang-rt-22-dev

@@ -17,21 +17,12 @@ class Inputs {
   /// With a folder, each input is also saved there, in the order drawn.
   explicit Inputs(std::filesystem::path folder = {}) : folder_(std::move(folder)) {}
 
-  gx::Array normal(const gx::Shape& shape, double deviation = 1, double mean = 0,
-                   gx::DType dtype = gx::float32);
-  /// Scaled so that a product over all axes but the last keeps the size of its other operand.
-  gx::Array weights(const gx::Shape& shape);
-  gx::Array integers(const gx::Shape& shape, std::int64_t limit);
+  gx::Array normal(const gx::Shape& shape, gx::DType dtype = gx::float32);
 
  private:
-  gx::Array record(gx::Array input);
-
   std::filesystem::path folder_;
   int count_ = 0;
   std::mt19937_64 engine_{1};  // NOLINT(bugprone-random-generator-seed): it must repeat.
 };
-
-/// Like gx::zeros_like for float32, without a compiled kernel.
-gx::Array host_zeros(const gx::Array& like);
 
 }  // namespace bench

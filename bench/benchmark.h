@@ -3,7 +3,6 @@
 #include <gradix/gradix.h>
 
 #include <functional>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -20,23 +19,19 @@ struct Workload {
 };
 
 struct Benchmark {
-  /// The part before the first slash names the function in which the peers state the same program.
+  /// The peers tell from it what to compute; see `cpp_twin` in worker.py.
   std::string name;
-  /// What the peers cannot tell from the inputs.
-  std::map<std::string, int> settings;
-  /// The narrowest type that it computes in.
+  /// The type that it computes in.
   gx::DType dtype = gx::float32;
   /// Twice the multiply-adds of its products, if they are counted.
   double flops = 0;
-  /// Draws the inputs. Every workload that it returns runs the same executable.
+  /// Draws the inputs.
   std::function<Workload(Inputs&)> load;
 };
 
 using Benchmarks = std::vector<Benchmark>;
 
-Benchmarks network_benchmarks();
 Benchmarks operation_benchmarks();
-Benchmarks loop_benchmarks();
 /// Independent float32 multiply-adds in registers, on every processor that the process may use.
 Benchmark fma_peak();
 

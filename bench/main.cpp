@@ -12,14 +12,12 @@ constexpr const char* usage =
     R"(usage: gradix_bench TEXT [SECONDS]      time each program whose name contains TEXT
        gradix_bench --show STAGE NAME  print it as graph, fused, kernel, vector or llvm
        gradix_bench --list             describe every program, in a line of JSON
-       gradix_bench --serve NAME       obey the commands of run.py
+       gradix_bench --serve NAME       obey the commands of run_cpp.py
 )";
 
 Benchmarks all_benchmarks() {
-  Benchmarks all = {fma_peak()};
-  for (const Benchmarks& part : {network_benchmarks(), loop_benchmarks(), operation_benchmarks()}) {
-    all.insert(all.end(), part.begin(), part.end());
-  }
+  Benchmarks all = operation_benchmarks();
+  all.push_back(fma_peak());
   return all;
 }
 
@@ -63,14 +61,9 @@ double time_compiling(const Workload& workload) {
 
 void list() {
   for (const Benchmark& benchmark : all_benchmarks()) {
-    std::vector<std::string> settings;
-    for (const auto& [key, value] : benchmark.settings) {
-      settings.push_back(fmt::format(R"("{}": {})", key, value));
-    }
-    fmt::print(R"({{"name": "{}", "settings": {{{}}}, "dtype": "{}", "flops": {}}})"
+    fmt::print(R"({{"name": "{}", "dtype": "{}", "flops": {}}})"
                "\n",
-               benchmark.name, fmt::join(settings, ", "), gx::name(benchmark.dtype),
-               benchmark.flops);
+               benchmark.name, gx::name(benchmark.dtype), benchmark.flops);
   }
 }
 
@@ -78,7 +71,6 @@ void list() {
 void serve(const Benchmark& benchmark) {
   Workload workload;
   const auto load = [&](const std::string& folder) {
-    workload = {};
     Inputs inputs(folder);
     workload = benchmark.load(inputs);
   };
@@ -88,10 +80,9 @@ void serve(const Benchmark& benchmark) {
     if (command == "compile") return time_compiling(workload);
     if (command == "time") return time_calls(workload, std::stoll(argument));
     if (command != "save") throw std::invalid_argument("unknown command " + command);
-    load("");
     return seconds_of([&] { save(workload.run(1), argument); });
   };
-  std::cout << 0 << '\n';  // Reading from std::cin flushes.
+  // Reading from std::cin flushes each answer.
   for (std::string line; std::getline(std::cin, line);) {
     const size_t space = line.find(' ');
     std::cout << obey(line.substr(0, space), line.substr(space + 1)) << '\n';

@@ -3,14 +3,17 @@
 Threads that spin in one process would otherwise slow the side whose turn it is.
 """
 
+import argparse
 import math
 import os
 import re
 import signal
 import statistics
 import subprocess
+import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +21,9 @@ import numpy as np
 import worker
 
 GRADIX = "Gradix"
-PEAK = "peak"
+XLA = "XLA"
+PYTORCH = "PyTorch"
+HERE = Path(__file__).resolve().parent
 
 
 class WorkerError(Exception):
@@ -30,16 +35,42 @@ class Side:
     name: str
     command: list[str]
     environment: dict[str, str] = field(default_factory=dict)
+    has_results: bool = True
+
+
+def jax_side(side: str, platform: str, *arguments: str, **environment: str) -> Side:
+    # OpenBLAS's threads would fight XLA's.
+    environment |= {"JAX_PLATFORMS": platform, "OPENBLAS_NUM_THREADS": "1"}
+    return Side(side, [sys.executable, str(HERE / "jax_worker.py"), *arguments], environment)
+
+
+def torch_side(python: str, *arguments: str) -> Side:
+    return Side(PYTORCH, [python, str(HERE / "torch_worker.py"), *arguments])
+
+
+def argument_parser(description: str, rounds: int, burst: float) -> argparse.ArgumentParser:
+    def positive(text: str) -> float:
+        if float(text) > 0:
+            return float(text)
+        raise argparse.ArgumentTypeError("must be positive")
+
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("names", nargs="*", help="regular expressions; a program runs if its name has any")
+    add("--torch", help="a Python that has PyTorch, which is left out otherwise")
+    add("--rounds", type=lambda n: math.ceil(positive(n)), default=rounds, help="bursts of a side")
+    add("--burst", type=positive, default=burst, help="the seconds of one burst")
+    return parser
 
 
 @dataclass
 class Measurement:
     # Seconds per call, in each round.
     times: list[float] = field(default_factory=list)
-    trace_seconds: float = 0
     compile_seconds: float = 0
-    # The resident memory after starting up, and the most that there ever was.
-    idle_bytes: int = 0
+    # The most resident memory that the process had once its inputs were loaded.
     peak_bytes: int = 0
     # How far Gradix's results are from this side's.
     difference: float = 0
@@ -61,30 +92,40 @@ class Worker:
         self.process = stack.enter_context(
             subprocess.Popen(
                 side.command,
-                env=os.environ | side.environment,
+                env=os.environ | {"GRADIX_CACHE_DIR": ""} | side.environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 bufsize=0,
             )
         )
         stack.callback(self.process.kill)
-        self.ask()
+        self.unanswered = 0
+
+    def send(self, *commands: str) -> None:
+        assert self.process.stdin
+        self.process.send_signal(signal.SIGCONT)
+        with suppress(BrokenPipeError):  # Then no answer comes, which is reported.
+            self.process.stdin.write("".join(f"{command}\n" for command in commands).encode())
+        self.unanswered += len(commands)
 
     def ask(self, *commands: str) -> float:
-        """Returns the answer to the last command, or with none waits for the start."""
-        assert self.process.stdin and self.process.stdout
-        self.process.send_signal(signal.SIGCONT)
-        self.process.stdin.write("".join(f"{command}\n" for command in commands).encode())
-        answer = [self.process.stdout.readline() for _ in range(len(commands) or 1)][-1]
+        """Waits for all that was sent, and returns the last answer."""
+        assert self.process.stdout
+        self.send(*commands)
+        answer = [self.process.stdout.readline() for _ in range(self.unanswered)][-1]
+        self.unanswered = 0
         if not answer:
             raise WorkerError(f"{self.name} ended with status {self.process.wait()}")
         self.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         return float(answer)
 
-    def memory(self, kind: str) -> int:
+    def reset_peak_bytes(self) -> None:
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+
+    def peak_bytes(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return 1024 * int(re.findall(rf"{kind}:\s*(\d+) kB", status)[0])
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0])
 
     def calls_in(self, seconds: float) -> int:
         """Also warms the worker up."""
@@ -100,42 +141,56 @@ class Worker:
 
 
 def difference(actual: Path, expected: Path) -> float:
-    """The greatest distance between two results, relative to the norm of the expected one."""
+    """The greatest distance between two results, relative to the largest expected value."""
     # The names hold the types and shapes.
     if sorted(os.listdir(actual)) != sorted(os.listdir(expected)):
         return math.inf
-    distances = [
-        np.linalg.norm(a.as_float64() - b.as_float64()) / np.linalg.norm(b.as_float64())
-        for a, b in zip(worker.load(actual), worker.load(expected), strict=True)
-    ]
+    distances = []
+    for stored in zip(worker.load(actual), worker.load(expected), strict=True):
+        a, b = (array.as_float64() for array in stored)
+        distances.append(np.abs(a - b).max() / (np.abs(b).max() or 1))
     return float(np.max(distances))  # Unlike the built-in max, this keeps a NaN.
 
 
-def measure(sides: list[Side], rounds: int, burst_seconds: float) -> dict[str, Measurement]:
-    """The first side must be Gradix, which draws the inputs."""
+def measure(
+    sides: list[Side], options: argparse.Namespace, prepare: Callable[[Path], None] | None = None
+) -> dict[str, Measurement]:
+    """The first side must be Gradix. It fills the folder of inputs, unless `prepare` does."""
     results = {side.name: Measurement() for side in sides}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gradix-bench-")))
         for name in ["inputs", *results]:
             (folder / name).mkdir()
 
-        turns = []
-        for side in sides:
-            process, result = Worker(side, stack), results[side.name]
-            result.idle_bytes = process.memory("VmRSS")
-            process.ask(f"load {folder / 'inputs'}")
-            result.trace_seconds = process.ask("trace")
-            result.compile_seconds = process.ask("compile")
-            turns.append((process, process.calls_in(burst_seconds), result))
+        # Nothing is timed until all have traced, so they get there side by side.
+        workers = [Worker(side, stack) for side in sides]
+        first, *others = workers
+        load = f"load {folder / 'inputs'}"
+        if prepare:
+            prepare(folder / "inputs")
+            first.send(load, "trace")
+        else:
+            first.ask(load)
+            first.send("trace")
+        for process in others:
+            process.send(load, "trace")
+        for process in workers:
+            process.ask()
 
-        for first in range(rounds):
-            shift = first % len(turns)
+        turns = []
+        for process, result in zip(workers, results.values(), strict=True):
+            process.reset_peak_bytes()
+            result.compile_seconds = process.ask("compile")
+            turns.append((process, process.calls_in(options.burst), result))
+
+        for turn in range(options.rounds):
+            shift = turn % len(turns)
             for process, calls, result in turns[shift:] + turns[:shift]:
                 result.times.append(process.burst(calls))
 
-        for process, _, result in turns:
-            result.peak_bytes = process.memory("VmHWM")
-            process.ask(f"save {folder / process.name}")
-            if process.name not in (GRADIX, PEAK):
-                result.difference = difference(folder / GRADIX, folder / process.name)
+        for side, (process, _, result) in zip(sides, turns, strict=True):
+            result.peak_bytes = process.peak_bytes()
+            process.ask(f"save {folder / side.name}")
+            if side.has_results and process is not first:
+                result.difference = difference(folder / GRADIX, folder / side.name)
     return results

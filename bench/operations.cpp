@@ -1,4 +1,4 @@
-// Programs of one operation: products, normalizations of rows, and the bare call.
+// Programs of one operation: products, and the bare call.
 
 #include <fmt/core.h>
 
@@ -41,12 +41,11 @@ Benchmark product(const Product& p, gx::DType dtype) {
   return {
       .name = fmt::format("product/{}/{}/{}{}x{}x{}/{}", short_name(dtype), p.kind,
                           p.batch > 1 ? fmt::format("{}@", p.batch) : "", m, p.depth, n, p.layout),
-      .settings = {{"transpose_a", turn_a}, {"transpose_b", turn_b}},
       .dtype = dtype,
       .flops = 2.0 * p.batch * m * p.depth * n,
       .load = [=](Inputs& in) {
-        const Array a = in.normal(p.shape(p.rows, p.depth, turn_a), 1, 0, dtype);
-        const Array b = in.normal(p.shape(p.depth, p.columns, turn_b), 1, 0, dtype);
+        const Array a = in.normal(p.shape(p.rows, p.depth, turn_a), dtype);
+        const Array b = in.normal(p.shape(p.depth, p.columns, turn_b), dtype);
         return repeat(multiply, a, b);
       }};
 }
@@ -110,23 +109,6 @@ Benchmarks products() {
   return all;
 }
 
-Benchmark softmax(int64_t rows, int64_t columns) {
-  const auto f = gx::jit([](const Array& x) { return gx::nn::softmax(x); });
-  return {.name = fmt::format("softmax/{}x{}", rows, columns),
-          .load = [=](Inputs& in) { return repeat(f, in.normal({rows, columns}, 3)); }};
-}
-
-Benchmark layer_norm(int64_t rows, int64_t columns) {
-  const auto f = gx::jit([](const Array& x, const Array& scale, const Array& bias) {
-    return gx::nn::layer_norm(x, scale, bias);
-  });
-  return {.name = fmt::format("layer_norm/{}x{}", rows, columns), .load = [=](Inputs& in) {
-            const Array x = in.normal({rows, columns}, 1, 1);
-            const Array scale = in.normal({columns});
-            return repeat(f, x, scale, in.normal({columns}));
-          }};
-}
-
 /// So little work that the time is that of the call.
 Benchmark call() {
   const auto f = gx::jit([](const Array& x) { return x + 1; });
@@ -147,8 +129,7 @@ Benchmark call_on_list(int length) {
 
 Benchmarks operation_benchmarks() {
   Benchmarks all = products();
-  all.insert(all.end(), {softmax(4096, 1024), softmax(16384, 50), layer_norm(4096, 1024),
-                         layer_norm(16384, 64), call(), call_on_list(8)});
+  all.insert(all.end(), {call(), call_on_list(8)});
   return all;
 }
 

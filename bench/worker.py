@@ -1,45 +1,29 @@
-"""What the peers' workers share: the commands of run.py, and arrays as files.
+"""What the peers' workers share: the commands of measure.py, and arrays as files.
 
-A worker prints a line when it has started, and answers each line of its input with seconds:
+A worker answers each line of its input with seconds:
 
     load FOLDER  takes the inputs from the folder
     trace        traces the program
     compile      compiles what was traced
     time COUNT   makes this many calls; the answer is for one of them
-    save FOLDER  starts again from the inputs, calls the same executable once, saves its results
+    save FOLDER  saves results of the executable that was timed
 """
 
-import json
+import functools
+import operator
 import re
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-# The training steps use those of examples/llama.h and networks.cpp.
-LEARNING_RATE = 1e-4
-BETAS = (0.9, 0.95)
-EPSILON = 1e-8
-WEIGHT_DECAY = 0.1
-
-
-@dataclass
-class Benchmark:
-    """A line of `gradix_bench --list`. See benchmark.h."""
-
-    name: str
-    settings: dict[str, int]
-    dtype: str
-    flops: float
-
-    @property
-    def family(self) -> str:
-        return self.name.split("/")[0]
+# In the folder of inputs: the keywords and the arguments of a program of the suite.
+PICKLED_CASE = "case.pickle"
 
 
 @dataclass
@@ -48,6 +32,12 @@ class Stored:
 
     dtype: str
     elements: Any
+
+    @staticmethod
+    def of(array: object) -> "Stored":
+        elements = np.asarray(array)
+        dtype = elements.dtype.name
+        return Stored(dtype, elements.view(np.uint16) if dtype == "bfloat16" else elements)
 
     def as_float64(self) -> "np.ndarray[Any, Any]":
         elements = self.elements
@@ -70,22 +60,44 @@ def save(arrays: Iterable[Stored], folder: Path) -> None:
         array.elements.tofile(folder / f"{position:03} {array.dtype}[{shape}]")
 
 
-class Program(ABC):
-    @abstractmethod
-    def load(self, inputs: Iterable[Stored]) -> None: ...
+class Workload(ABC):
+    """A function and the arguments that it is called on, again and again."""
+
+    function: Callable[..., object]
+    arguments: Sequence[object]
+    results: object = None
 
     @abstractmethod
-    def run(self, calls: int) -> object:
-        """Returns the results of the last call, once they are ready."""
+    def load(self, folder: Path) -> None: ...
 
     @abstractmethod
-    def store(self, results: object) -> Iterable[Stored]: ...
+    def stored_results(self) -> Iterable[Stored]: ...
 
     def trace(self) -> None:  # noqa: B027 (an eager program has nothing to do)
         pass
 
     def compile(self) -> None:  # noqa: B027
         pass
+
+    def run(self, calls: int) -> None:
+        function, arguments = self.function, self.arguments
+        self.results = None  # Two sets of results would raise the peak of memory.
+        for _ in range(calls - 1):
+            function(*arguments)
+        self.results = function(*arguments)
+
+
+def cpp_twin(name: str) -> Callable[..., Any]:
+    """What a benchmark of operations.cpp computes, on arrays of JAX or of PyTorch."""
+    match name.split("/"):
+        case ["product", *_, layout]:
+            turn_a, turn_b = (letter == "T" for letter in layout)
+            return lambda a, b: (a.mT if turn_a else a) @ (b.mT if turn_b else b)
+        case ["call"]:
+            return lambda x: x + 1
+        case ["call_on_list", _]:
+            return lambda *xs: functools.reduce(operator.add, xs)
+    raise ValueError(f"no benchmark is called {name}")
 
 
 def seconds_of(action: Callable[[], object]) -> float:
@@ -94,31 +106,22 @@ def seconds_of(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def serve(programs: dict[str, Callable[[Benchmark], Program]]) -> None:
-    """Obeys run.py for the benchmark that the command line describes."""
-    benchmark = Benchmark(**json.loads(sys.argv[1]))
-    program = programs[benchmark.family](benchmark)
-    inputs = Path()
-
+def serve(workload: Workload) -> None:
     def obey(command: str, argument: str) -> float:
-        nonlocal inputs
         match command:
             case "load":
-                inputs = Path(argument)
-                return seconds_of(lambda: program.load(load(inputs)))
+                return seconds_of(lambda: workload.load(Path(argument)))
             case "trace":
-                return seconds_of(program.trace)
+                return seconds_of(workload.trace)
             case "compile":
-                return seconds_of(program.compile)
+                return seconds_of(workload.compile)
             case "time":
                 calls = int(argument)
-                return seconds_of(lambda: program.run(calls)) / calls
+                return seconds_of(lambda: workload.run(calls)) / calls
             case "save":
-                program.load(load(inputs))
-                return seconds_of(lambda: save(program.store(program.run(1)), Path(argument)))
+                return seconds_of(lambda: save(workload.stored_results(), Path(argument)))
         raise ValueError(f"unknown command {command}")
 
-    print(0, flush=True)
     for line in sys.stdin:
         command, _, argument = line.rstrip("\n").partition(" ")
         print(obey(command, argument), flush=True)

@@ -195,7 +195,7 @@ def vgg(batch: int, size: int, width: int) -> Case:
 def causal_attention(heads: int, time: int, size: int) -> Case:
     def attend(q: Array, k: Array, v: Array) -> Array:
         scores = jnp.matmul(q, k.transpose(0, 2, 1)) / np.sqrt(size)
-        scores = jnp.where(jnp.tri(time, dtype=bool), scores, jnp.finfo(scores.dtype).min)
+        scores = jnp.where(jnp.tri(time, dtype=bool), scores, np.finfo(scores.dtype).min)
         return jnp.matmul(jax.nn.softmax(scores), v)
 
     draw = Inputs()

@@ -1,8 +1,11 @@
 """What a program of the suite is, and the list of them."""
 
+import importlib
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,10 +28,11 @@ class Case:
 class Program:
     group: str
     kind: str
-    make: Callable[[], Case]
+    make: partial[Case]
     is_float64: bool
 
 
+GROUPS = ("training", "inference", "science", "kernels")
 PROGRAMS: dict[str, Program] = {}
 Maker = Callable[..., Case]
 
@@ -53,6 +57,12 @@ def program(
         return make
 
     return register
+
+
+def all_programs() -> dict[str, Program]:
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], "suite."):
+        importlib.import_module(module.name)
+    return dict(sorted(PROGRAMS.items(), key=lambda item: GROUPS.index(item[1].group)))
 
 
 class Inputs:
