@@ -171,6 +171,9 @@ void for_each_buffer(const Statement& statement, const BufferVisitor& visit) {
         [&](const Sweep& sweep) { roots = roots_of(sweep); },
         [&](const Product& product) {
           append(accesses, std::array{product.a.origin, product.b.origin});
+          for (const Buffer* list : {product.a.row_offsets, product.a.column_offsets}) {
+            if (list != nullptr) accesses.push_back({list, int64});
+          }
         },
         [&](const While& loop) { roots = {loop.condition}; },
         [&](const Switch& choice) { roots = {choice.selector.expr()}; },

@@ -116,6 +116,10 @@ class Printer {
 
   std::string text(const Tile& tile) {
     const std::string origin = text(tile.origin);
+    if (tile.row_offsets != nullptr) {
+      const std::vector<Access> lists = {{tile.row_offsets, int64}, {tile.column_offsets, int64}};
+      return fmt::format("{} at offsets ({})", origin, texts(lists));
+    }
     return fmt::format("{} by ({})", origin, texts(Indices{tile.row_stride, tile.column_stride}));
   }
 

@@ -52,6 +52,10 @@ struct Tile {
   Access origin;
   Index row_stride;
   Index column_stride;
+  /// If not null, lists of int64 that take the place of `i * row_stride` and `j * column_stride`.
+  /// Only the left side of a product may have them, in a format that `can_list_offsets`.
+  const Buffer* row_offsets = nullptr;
+  const Buffer* column_offsets = nullptr;
 };
 
 /// The form in which a target multiplies tiles.
@@ -68,6 +72,9 @@ struct ProductFormat {
   int depth = 1;
   /// If so, the right tile has no panels: like the left one, it runs along the depth.
   bool runs_along_depth = false;
+
+  /// Whether the left side is read a word at a time, so that each may lie anywhere.
+  bool can_list_offsets() const { return depth == 1 && !runs_along_depth; }
 };
 
 /// Rows of whole cache lines, `stride` elements apart.
