@@ -7,6 +7,7 @@ import argparse
 import math
 import os
 import re
+import select
 import signal
 import statistics
 import subprocess
@@ -23,6 +24,8 @@ import worker
 GRADIX = "Gradix"
 XLA = "XLA"
 PYTORCH = "PyTorch"
+# A side that takes longer over one command has hung.
+PATIENCE_SECONDS = 60
 HERE = Path(__file__).resolve().parent
 
 
@@ -108,17 +111,22 @@ class Worker:
             self.process.stdin.write("".join(f"{command}\n" for command in commands).encode())
         self.unanswered += len(commands)
 
+    def receive(self) -> float:
+        assert self.process.stdout
+        if not select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
+            raise WorkerError(f"{self.name} gave no answer in {PATIENCE_SECONDS} s")
+        if not (answer := self.process.stdout.readline()):
+            raise WorkerError(f"{self.name} ended with status {self.process.wait()}")
+        self.unanswered -= 1
+        return float(answer)
+
     def ask(self, *commands: str) -> float:
         """Waits for all that was sent, and returns the last answer."""
-        assert self.process.stdout
         self.send(*commands)
-        answer = [self.process.stdout.readline() for _ in range(self.unanswered)][-1]
-        self.unanswered = 0
-        if not answer:
-            raise WorkerError(f"{self.name} ended with status {self.process.wait()}")
+        answers = [self.receive() for _ in range(self.unanswered)]
         self.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        return float(answer)
+        return answers[-1]
 
     def reset_peak_bytes(self) -> None:
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")

@@ -1,4 +1,8 @@
-"""Gaussian processes, and batches of small factorizations."""
+"""Gaussian processes, and batches of small factorizations.
+
+Each factorization waits for the one before: on two threads, XLA can hang on two large batches that
+are independent.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -58,20 +62,17 @@ def gp_posterior(points: int, queries: int) -> Case:
     large=dict(batch=12000, size=7),
 )
 def batched_gaussians(batch: int, size: int) -> Case:
-    """The divergence between two normal distributions, for many pairs."""
+    """Scores points under many normal distributions, each of whose covariances takes a solve."""
 
-    def divergence(a: Array, b: Array, offset: Array) -> Array:
-        first, second = (m @ m.T + jnp.eye(size) for m in (a, b))
-        factor = jnp.linalg.cholesky(second)
-        whitened = solve_triangular(factor, offset, lower=True)
-        volumes = 2 * jnp.log(jnp.diagonal(factor)).sum() - jnp.linalg.slogdet(first)[1]
-        return (
-            jnp.trace(jnp.linalg.solve(second, first)) + whitened @ whitened + volumes - size
-        ) / 2
+    def log_density(a: Array, b: Array, point: Array) -> Array:
+        covariance = b.T @ jnp.linalg.solve(a @ a.T + jnp.eye(size), b) + jnp.eye(size)
+        factor = jnp.linalg.cholesky(covariance)
+        whitened = solve_triangular(factor, point, lower=True)
+        return -0.5 * whitened @ whitened - jnp.log(jnp.diagonal(factor)).sum()
 
     draw = Inputs()
     a, b = (draw.normal(batch, size, size) for _ in range(2))
-    return Case(jax.vmap(divergence), (a, b, draw.normal(batch, size)))
+    return Case(jax.vmap(log_density), (a, b, draw.normal(batch, size)))
 
 
 @program(
@@ -82,14 +83,15 @@ def batched_gaussians(batch: int, size: int) -> Case:
     float64=True,
 )
 def align_clouds(batch: int, points: int) -> Case:
-    """For pairs of point clouds: the best rotation, the best linear map, and the spread."""
+    """For pairs of point clouds: the best linear map, the nearest rotation, and what it leaves."""
 
     def align(a: Array, b: Array) -> Tree:
         a, b = a - a.mean(0), b - b.mean(0)
-        u, _, vt = jnp.linalg.svd(a.T @ b)
-        rotation = u.at[:, -1].multiply(jnp.linalg.det(u @ vt)) @ vt
         q, r = jnp.linalg.qr(a)
-        return rotation, solve_triangular(r, q.T @ b), jnp.linalg.eigvalsh(a.T @ a)
+        u, _, vt = jnp.linalg.svd(solve_triangular(r, q.T @ b))
+        rotation = u.at[:, -1].multiply(jnp.linalg.det(u @ vt)) @ vt
+        misfit = a @ rotation - b
+        return rotation, jnp.linalg.eigvalsh(misfit.T @ misfit)
 
     draw = Inputs(np.float64)
     return Case(jax.vmap(align), tuple(draw.normal(batch, points, 3) for _ in "ab"), FLOAT64)
