@@ -4,6 +4,7 @@
 #include "optimize/expand_complex.h"
 #include "optimize/hoist.h"
 #include "optimize/inline_calls.h"
+#include "optimize/one_hot_products.h"
 #include "optimize/orient_products.h"
 #include "optimize/simplify.h"
 #include "optimize/thread_effects.h"
@@ -23,6 +24,7 @@ constexpr Pass pipeline[] = {
     {"decompose", decompose},
     {"expand-complex", expand_complex},  // After decompose, so it meets only one contraction.
     {"simplify", simplify},
+    {"skip-one-hot-zeros", skip_one_hot_zeros},
     {"hoist-invariants", hoist_invariants},  // After simplify, which finds the invariant carries.
     {"orient-products", orient_products},    // Last, when the uses of each value are final.
 };
