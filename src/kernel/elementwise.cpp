@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "kernel/index.h"
 #include "kernel/math/floats.h"
 #include "kernel/math/math.h"
 #include "kernel/narrow.h"
@@ -142,7 +143,39 @@ Expr shift(BinaryKind kind, Expr a, Expr b) {
   return select(count <= last_bit, bitcast(a.dtype(), shifted), like(a, 0));
 }
 
+/// The integer as an index, if it is a constant or is counted along axes.
+std::optional<Index> as_count(Expr x) {
+  constexpr int64_t most = int64_t{1} << 48;
+  const Expr source = x->kind == ExprKind::cast ? x->operands[0] : x;
+  const bool is_count =
+      is_constant(x) || (source.dtype() == int64 && (x->leaves & load_leaf) == 0 &&
+                         source->bounds.within(x->bounds.low, x->bounds.high));
+  return is_count && source->bounds.within(-most, most) ? std::optional(Index(cast(int64, source)))
+                                                        : std::nullopt;
+}
+
+/// Arithmetic on counts is that of indices, which shows its strides and bounds.
+std::optional<Expr> count_binary(BinaryKind kind, Expr a, Expr b) {
+  const std::optional<Index> x = as_count(a);
+  const std::optional<Index> y = as_count(b);
+  if (!x || !y || a.dtype() == bool_) return std::nullopt;
+  const auto is_modest = [](Index factor) { return factor.bounds().within(INT32_MIN, INT32_MAX); };
+  std::optional<Index> exact;
+  if (kind == BinaryKind::add) exact = *x + *y;
+  if (kind == BinaryKind::subtract) exact = *x - *y;
+  if (kind == BinaryKind::multiply && (x->constant() || y->constant()) && is_modest(*x) &&
+      is_modest(*y))
+    exact = *x * *y;
+  if (kind == BinaryKind::shift_right_logical && x->bounds().low >= 0 && y->constant() &&
+      y->bounds().within(0, 48))
+    exact = *x / (int64_t{1} << *y->constant());
+  if (!exact) return std::nullopt;
+  // A cast keeps only the low bits, as wrapping does.
+  return cast(a.dtype(), exact->expr());
+}
+
 Expr integer_binary(BinaryKind kind, Expr a, Expr b) {
+  if (const std::optional<Expr> count = count_binary(kind, a, b)) return *count;
   // clang-format off
   switch (kind) {
     case BinaryKind::add: return a + b;

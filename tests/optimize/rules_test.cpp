@@ -181,6 +181,8 @@ const std::vector<Example>& examples() {
     {"constant-start", {f32({17})},
      BODY({window(window(x[0], integer(int32, 13), 7), integer(int32, -6), 3)}), "slice"},
     {"whole-update", {f32({4}), f32({4}), i32()}, BODY(emit_all(DynamicUpdateSlice{}, x)), ""},
+    {"sum-broadcasts-first", {i32({4}), i32()},
+     BODY({x[0] + insert_axis(x[1], 0, 4) + full_like(x[0], 3)}), "add broadcast add"},
 
     {"reduce-unit-axes", {f32({4, 1})}, BODY({reduce(maximum, x[0], {1})}), "reshape"},
     {"reduce-only-identities", {}, BODY({window_sums(zeros(i32({99})), {98, 0}, 99)}), "broadcast"},

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernel/math/coefficients.h"
 #include "kernel/math/double_word.h"
 #include "kernel/math/floats.h"
@@ -31,9 +33,11 @@ Expr erfc(Expr x) {
 
 // Giles's change of variable, w = -log(1 - x^2), makes erf_inv(x) / x smooth up to the poles.
 Expr erf_inv(Expr x) {
-  const Expr w = -log(fma(-x, x, like(x, 1)));
-  const Expr edge = select(w < infinity, polynomial(sqrt(w) - 4.0, erf_inv_edge), w);
-  return x * rarely(w > 6.25, edge, polynomial(w - 3.0, erf_inv_center));
+  const Expr gap = fma(-x, x, like(x, 1));
+  const Expr w = -log_of_normal(gap);
+  const Expr edge = select(gap > 0.0, polynomial(sqrt(w) - 4.0, erf_inv_edge),
+                           select(equal(gap, 0.0), like(x, infinity), like(x, not_a_number)));
+  return x * rarely(gap < std::exp(-6.25), edge, polynomial(w - 3.0, erf_inv_center));
 }
 
 }  // namespace gx::kernel::math

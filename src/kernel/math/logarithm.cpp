@@ -35,15 +35,20 @@ Expr or_special(Expr x, Expr usual) {
 }
 
 /// The special cases enter through n, which keeps them off the longest chain of dependent steps.
-Expr assemble(Expr x, Expr n, Expr f) {
-  return fma(or_special(x, n), like(x, std::numbers::ln2), fma(f * f, polynomial(f, log_tail), f));
+Expr assemble(Expr n, Expr f) {
+  return fma(n, like(f, std::numbers::ln2), fma(f * f, polynomial(f, log_tail), f));
 }
 
 }  // namespace
 
 Expr log(Expr x) {
   const Reduced reduced(x);
-  return assemble(x, reduced.n, reduced.scaled(x) - 1.0);
+  return assemble(or_special(x, reduced.n), reduced.scaled(x) - 1.0);
+}
+
+Expr log_of_normal(Expr x) {
+  const Reduced reduced(x);
+  return assemble(reduced.n, reduced.scaled(x) - 1.0);
 }
 
 Expr log1p(Expr x) {
@@ -51,7 +56,8 @@ Expr log1p(Expr x) {
   const Reduced reduced(sum);
   // f = x / 2^n + (1 / 2^n - 1) avoids the rounding of the sum. 4 / 2^n is normal for every n.
   const Expr f = reduced.scaled(x) + fma(reduced.scaled(like(x, 4)), like(x, 0.25), like(x, -1));
-  return select(equal(x, 0.0), x, assemble(sum, reduced.n, select(sum > 0.0, f, like(x, 0))));
+  return select(equal(x, 0.0), x,
+                assemble(or_special(sum, reduced.n), select(sum > 0.0, f, like(x, 0))));
 }
 
 // log(1 + f) = z + z^3 / 12 + z^5 P(z^2) with z = 2 f / (2 + f). The first two terms are large

@@ -14,6 +14,8 @@ Expr logistic(Expr x, DType precision);
 Expr tanh(Expr x, DType precision);
 
 Expr log(Expr x);
+/// For a positive, normal and finite x only.
+Expr log_of_normal(Expr x);
 Expr log1p(Expr x);
 
 Expr pow(Expr x, Expr y);

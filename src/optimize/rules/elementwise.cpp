@@ -124,6 +124,17 @@ Values compute_before_broadcast(const Node& node) {
   return {broadcast(emit_all(node.op, operands).front(), shape, varying)};
 }
 
+/// (x + a) + b becomes x + (a + b) for a broadcast a and a constant b, as in the keys of a hash.
+Values sum_broadcasts_first(const Binary& op, const Node& node) {
+  const auto* inner = made_by<Binary>(node.operands[0]);
+  if (op.kind != add || !is_integer(node.types[0].dtype) || inner == nullptr || inner->kind != add)
+    return {};
+  const Values& terms = node.operands[0].node->operands;
+  if (as_broadcast(terms[1]) == nullptr || uniform_literal(node.operands[1]) == nullptr) return {};
+  const Value repeated = terms[1] + node.operands[1];
+  return {terms[0] + repeated};
+}
+
 }  // namespace
 
 std::vector<Rule> elementwise_rules() {
@@ -136,6 +147,7 @@ std::vector<Rule> elementwise_rules() {
       {"identity-cast", identity_cast},
       {"skip-widening", skip_widening},
       {"compute-before-broadcast", compute_before_broadcast},
+      {"sum-broadcasts-first", sum_broadcasts_first},
   };
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <unordered_map>
 #include <utility>
 
 #include "kernel/analysis.h"
@@ -48,14 +49,37 @@ int widest_element(const Sweep& sweep) {
   return widest;
 }
 
+/// The most instructions that follow one another on the way to a root.
+int longest_chain(const Exprs& roots) {
+  std::unordered_map<Expr, int> depths;
+  const std::function<int(Expr)> depth = [&](Expr x) {
+    if (x->operands.empty() || x->kind == ExprKind::load) return 0;
+    if (const auto known = depths.find(x); known != depths.end()) return known->second;
+    return depths[x] = 1 + std::ranges::max(map_each(x->operands, depth));
+  };
+  return std::ranges::max(map_each(roots, depth));
+}
+
 /// A long body is mostly one chain of dependent instructions, too long for the processor to see
-/// past. Vectors of twice the width become two chains side by side.
-bool gains_from_two_chains(const std::vector<Axis>& axes, size_t axis, int64_t width,
-                           int instructions, const Hardware& hardware) {
-  const int64_t extent = axes[axis].extent.constant().value_or(0);
-  const bool fills = extent >= 16 * width || (extent >= 4 * width && extent % (2 * width) == 0);
-  return fills && instructions >= 32 && hardware.vector_registers >= 32 &&
-         estimated_volume(axes) >= 1024;
+/// past. Vectors of several times the width become as many chains side by side.
+int chains_for(const Sweep& sweep, size_t axis, int64_t width, int instructions,
+               const Hardware& hardware) {
+  constexpr int max_chained_instructions = 1600;
+  const std::vector<Axis> axes = sweep.all_axes();
+  const int64_t extent =
+      axes[axis].extent.bounds().high < Bounds::unbounded ? axes[axis].extent.estimate() : 0;
+  const auto fills = [&](int chains) {
+    return extent >= 6 * chains * width ||
+           (extent >= 2 * chains * width && extent % (chains * width) == 0);
+  };
+  if (instructions < 32 || estimated_volume(axes) * instructions < 32 * 1024) return 1;
+  // A hash keeps few values alive, and has almost nothing to do beside its one chain.
+  const int depth = longest_chain(point_roots(sweep));
+  const bool is_narrow = depth >= 40 && instructions < 3 * depth;
+  int chains = hardware.vector_registers / (is_narrow ? 4 : 16);
+  while (chains > 1 && (!fills(chains) || chains * instructions > max_chained_instructions))
+    chains /= 2;
+  return chains;
 }
 
 /// One level of a sweep, its points or its finals. Costs are in instructions.
@@ -170,8 +194,7 @@ Lanes choose_lanes(const Sweep& sweep, const Hardware& hardware) {
     least = cost;
     best = {axis, 1 << halvings};
   }
-  if (best.axis && gains_from_two_chains(axes, *best.axis, width, points.instructions, hardware))
-    best.width *= 2;
+  if (best.axis) best.width *= chains_for(sweep, *best.axis, width, points.instructions, hardware);
   return best;
 }
 
