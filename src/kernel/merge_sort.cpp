@@ -1,95 +1,92 @@
 #include "kernel/merge_sort.h"
 
 #include "kernel/rewrite.h"
+#include "kernel/strips.h"
 
 namespace gx::kernel {
 namespace {
 
+Exprs with_position(const Sweep& row) {
+  Exprs tuple = values_of(row.reductions);
+  tuple.push_back(row.reduced_axes[0].variable.expr());
+  return tuple;
+}
+
 /// A bottom-up merge sort of one row, whose steps select rather than branch.
 class MergeSort {
  public:
-  MergeSort(Block& block, const Sweep& row, const Ordering& ordering)
-      : ordering_(ordering), length_(ordering.length) {
-    // Each pass merges from one half of a buffer into the other.
-    for (const Store& store : row.stores) {
-      columns_.push_back(
-          {block.allocate(store.value.dtype(), ordering.length * 2), store.value.dtype()});
-    }
-    const Access run{block.allocate(int64, 1), int64};
-    const Access source{block.allocate(int64, 1), int64};
-    const Index run_length(load(run));
-    const Index from(load(source));
+  MergeSort(Block& block, Sweep row, const Ordering& ordering)
+      : row_(std::move(row)),
+        before_(ordering.before),
+        length_(ordering.length),
+        tuples_(block, with_position(row_), ordering.length * 2) {}
 
-    const Axis axis = row.reduced_axes[0];
-    block.add(
-        Sweep{.axes = {axis}, .stores = write(axis.variable, map_each(row.stores, &Store::value))});
-    block.assign({{run, Index(1).expr()}, {source, Index(0).expr()}});
+  void add_to(Block& block) const {
+    const Column run(block, int64, 1);
+    const Column source(block, int64, 1);
+    const Index run_length = run.index(0);
+    const Index from = source.index(0);
+
+    const Axis axis = row_.reduced_axes[0];
+    block.add(Sweep{.axes = {axis}, .stores = tuples_.set(axis.variable, with_position(row_))});
+    block.assign({run.set(0, Index(1).expr()), source.set(0, Index(0).expr())});
 
     While passes{.condition = run_length < length_};
     passes.body.loop(ceil_div(length_, run_length * 2), [&](Block& body, Index pair) {
       merge(body, from, pair * run_length * 2, run_length);
     });
-    passes.body.assign({{run, (run_length * 2).expr()}, {source, (length_ - from).expr()}});
+    passes.body.assign(
+        {run.set(0, (run_length * 2).expr()), source.set(0, (length_ - from).expr())});
     block.add(std::move(passes));
 
-    Sweep output{.axes = {axis}, .stores = row.stores};
-    const Exprs sorted = read(from + axis.variable);
-    for (size_t i = 0; i < sorted.size(); ++i) output.stores[i].value = sorted[i];
-    block.add(std::move(output));
+    const Index position(tuples_.get(from + axis.variable).back());
+    block.add(Sweep{.axes = {axis}, .stores = moved(row_, axis.variable, position)});
   }
 
  private:
-  Exprs read(Index at) const {
-    return map_each(columns_,
-                    [&](const Access& column) { return load({column.buffer, column.dtype, at}); });
-  }
-
-  std::vector<Store> write(Index at, const Exprs& tuple) const {
-    std::vector<Store> stores;
-    for (size_t i = 0; i < tuple.size(); ++i) {
-      stores.push_back({{columns_[i].buffer, columns_[i].dtype, at}, tuple[i]});
-    }
-    return stores;
-  }
-
   Expr before(const Exprs& a, const Exprs& b) const {
     Rewriter bind;
-    for (size_t i = 0; i < a.size(); ++i) {
-      bind.replace(ordering_.first[i], a[i]);
-      bind.replace(ordering_.second[i], b[i]);
+    for (size_t i = 0; i < row_.reductions.size(); ++i) {
+      bind.replace(row_.reductions[i].accumulator, a[i]);
+      bind.replace(row_.reductions[i].incoming, b[i]);
     }
-    return bind(ordering_.before);
+    return bind(before_);
   }
 
   void merge(Block& block, Index from, Index start, Index run_length) const {
     const Index middle = min(start + run_length, length_);
     const Index end = min(start + run_length * 2, length_);
-    const Access left_cursor{block.allocate(int64, 1), int64};
-    const Index left(load(left_cursor));
-    block.assign({{left_cursor, start.expr()}});
+    const Column cursor(block, int64, 1);
+    const Index left = cursor.index(0);
+    block.assign({cursor.set(0, start.expr())});
     block.loop(end - start, [&](Block& body, Index step) {
       const Index right = middle + step - (left - start);
-      const Exprs a = read(from + min(left, end - 1));
-      const Exprs b = read(from + min(right, end - 1));
+      const Exprs a = tuples_.get(from + min(left, end - 1));
+      const Exprs b = tuples_.get(from + min(right, end - 1));
       // A tie takes the left tuple, which makes the sort stable.
       const Expr take_right = (middle <= left) | ((right < end) & before(b, a));
-      Exprs taken;
-      for (size_t i = 0; i < a.size(); ++i) taken.push_back(select(take_right, b[i], a[i]));
-      std::vector<Store> stores = write(length_ - from + start + step, taken);
-      stores.push_back({left_cursor, left.expr() + cast(int64, ~take_right)});
+      std::vector<Store> stores =
+          tuples_.set(length_ - from + start + step, select(take_right, b, a));
+      stores.push_back(cursor.set(0, left.expr() + cast(int64, ~take_right)));
       body.assign(std::move(stores));
     });
   }
 
-  const Ordering& ordering_;
+  Sweep row_;
+  Expr before_;
   Index length_;
-  std::vector<Access> columns_;
+  /// Each pass merges from one half of these into the other.
+  Tuples tuples_;
 };
 
 }  // namespace
 
-void merge_sort(Block& block, const Sweep& row, const Ordering& ordering) {
-  const MergeSort sorted(block, row, ordering);
+void merge_sort(Block& block, const Sweep& sweep, const Ordering& ordering) {
+  block.loop(volume(sweep.axes), [&](Block& body, Index number) {
+    Rewriter at_row;
+    at_row.replace(sweep.axes, number);
+    MergeSort(body, at_row(sweep), ordering).add_to(body);
+  });
 }
 
 }  // namespace gx::kernel

@@ -4,7 +4,7 @@
 
 namespace gx::kernel {
 
-/// Sorts one row, a sweep with only its reduced axis, by any ordering.
-void merge_sort(Block& block, const Sweep& row, const Ordering& ordering);
+/// Sorts as `sort` does, by any ordering.
+void merge_sort(Block& block, const Sweep& sweep, const Ordering& ordering);
 
 }  // namespace gx::kernel

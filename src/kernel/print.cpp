@@ -142,11 +142,11 @@ class Printer {
       axes += (sweep.is_prefix ? " through " : " reducing ") + texts(sweep.reduced_axes);
     line("sweep {}", axes);
     ++depth_;
-    print(sweep.stores);
     for (const Reduction& reduction : sweep.reductions) {
       bind(reduction.accumulator);
       bind(reduction.incoming);
     }
+    print(sweep.stores);
     for (const auto& [accumulator, incoming, combined, initial, value] : sweep.reductions) {
       const auto parts = map_each(Exprs{accumulator, initial, incoming, value, combined},
                                   [&](Expr x) { return text(x); });

@@ -1,5 +1,8 @@
 #include "kernel/sort.h"
 
+#include <algorithm>
+
+#include "kernel/analysis.h"
 #include "kernel/key_sort.h"
 #include "kernel/merge_sort.h"
 #include "kernel/rewrite.h"
@@ -7,47 +10,80 @@
 namespace gx::kernel {
 namespace {
 
-Rewriter binding(const Exprs& variables, const Exprs& values) {
-  Rewriter bind;
-  for (size_t i = 0; i < variables.size(); ++i) bind.replace(variables[i], values[i]);
-  return bind;
-}
-
-/// If the ordering only compares one integer of each tuple: that of the first, unsigned and rising.
-std::optional<Expr> key_of(const Ordering& ordering) {
-  const Expr before = ordering.before;
-  if (before->kind != ExprKind::less || !is_integer(before->operands[0].dtype()))
-    return std::nullopt;
-  for (const bool rises : {true, false}) {
-    const Expr key = before->operands[rises ? 0 : 1];
-    const bool of_first_alone = binding(ordering.second, ordering.first)(key) == key;
-    if (!of_first_alone ||
-        binding(ordering.first, ordering.second)(key) != before->operands[rises ? 1 : 0])
-      continue;
-    const DType dtype = key.dtype();
-    if (bit_width(dtype) < 8) return std::nullopt;
-    const std::uint64_t sign = is_signed(dtype) ? std::uint64_t{1} << (bit_width(dtype) - 1) : 0;
-    const Expr bits = bitcast(unsigned_type(itemsize(dtype)), key);
-    return bits ^ from_bits(bits.dtype(), rises ? sign : ~sign);
+/// Reads a comparison of two tuples as one of unsigned integers, each made from a tuple alone.
+class KeyFinder {
+ public:
+  explicit KeyFinder(const std::vector<Reduction>& members) {
+    for (const Reduction& member : members) {
+      first_as_second_.replace(member.accumulator, member.incoming);
+      second_as_first_.replace(member.incoming, member.accumulator);
+    }
   }
-  return std::nullopt;
-}
+
+  /// The first tuple's keys, which rise and are compared in turn; none if it is not of that form.
+  Exprs keys_of(Expr before) {
+    if (before->kind == ExprKind::less) return key_of(before);
+    if (before->kind != ExprKind::or_) return {};
+    for (const int i : {0, 1}) {
+      const Expr leading = before->operands[i];
+      const Expr rest = before->operands[1 - i];
+      if (leading->kind != ExprKind::less || rest->kind != ExprKind::and_) continue;
+      for (const int j : {0, 1}) {
+        const Expr tie = rest->operands[j];
+        if (tie->kind != ExprKind::equal ||
+            !std::ranges::is_permutation(tie->operands, leading->operands))
+          continue;
+        Exprs keys = key_of(leading);
+        const Exprs later = keys_of(rest->operands[1 - j]);
+        if (keys.empty() || later.empty()) return {};
+        append(keys, later);
+        return keys;
+      }
+    }
+    return {};
+  }
+
+ private:
+  Exprs key_of(Expr less) {
+    for (const bool rises : {true, false}) {
+      const Expr key = less->operands[rises ? 0 : 1];
+      if (is_float(key.dtype()) || second_as_first_(key) != key ||
+          first_as_second_(key) != less->operands[rises ? 1 : 0])
+        continue;
+      const DType dtype = unsigned_type(itemsize(key.dtype()));
+      const std::uint64_t sign =
+          is_signed(key.dtype()) ? std::uint64_t{1} << (bit_width(dtype) - 1) : 0;
+      return {cast(dtype, key) ^ from_bits(dtype, rises ? sign : ~sign)};
+    }
+    return {};
+  }
+
+  Rewriter first_as_second_;
+  Rewriter second_as_first_;
+};
 
 }  // namespace
 
-void sort(Block& block, const Sweep& sweep, const Ordering& ordering) {
-  const std::optional<Expr> key = key_of(ordering);
-  block.loop(volume(sweep.axes), [&](Block& body, Index number) {
-    Rewriter at_row;
-    at_row.replace(sweep.axes, number);
-    const Sweep row = at_row(sweep);
-    if (key) {
-      key_sort(body, row, binding(ordering.first, map_each(row.stores, &Store::value))(*key),
-               ordering);
-    } else {
-      merge_sort(body, row, ordering);
-    }
-  });
+std::vector<Store> moved(const Sweep& sweep, Index place, Index position) {
+  const Axis axis = sweep.reduced_axes[0];
+  Rewriter to(axis.variable, place);
+  // What was folded away for the axis's bounds needs those bounds to hold of the position too.
+  Rewriter from(axis.variable, min(max(position, 0), axis.extent - 1));
+  return map_each(sweep.stores,
+                  [&](const Store& store) { return Store{to(store.target), from(store.value)}; });
+}
+
+void sort(Block& block, const Sweep& sweep, const Ordering& ordering, const Workers& workers) {
+  Rewriter at_point;
+  for (const Reduction& member : sweep.reductions)
+    at_point.replace(member.accumulator, member.value);
+  const Exprs keys = map_each(KeyFinder(sweep.reductions).keys_of(ordering.before), at_point);
+  const Expr by_keys = boolean(!keys.empty()) & (Index(ordering.length) <= max_key_sort_length);
+  if (!is_false(by_keys))
+    block.when(by_keys,
+               [&](Block& body) { key_sort(body, sweep, keys, ordering.length, workers); });
+  if (!is_true(by_keys))
+    block.when(~by_keys, [&](Block& body) { merge_sort(body, sweep, ordering); });
 }
 
 }  // namespace gx::kernel

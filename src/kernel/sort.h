@@ -4,17 +4,21 @@
 
 namespace gx::kernel {
 
-/// A strict order on tuples of scalars.
+struct Workers;
+
+/// A strict order on the tuples that are the values of a sweep's reductions.
 struct Ordering {
-  /// Variables for two tuples, and whether the first belongs before the second.
-  Exprs first;
-  Exprs second;
+  /// Whether the tuple of the accumulators belongs before the incoming one.
   Expr before;
   /// How many tuples there are to sort.
   Extent length;
 };
 
-/// Does the sweep's stores with their values stably sorted, as tuples, along its one reduced axis.
-void sort(Block& block, const Sweep& sweep, const Ordering& ordering);
+/// Does the sweep's stores with their values in the stable order of its tuples, along its one
+/// reduced axis. Where their guard keeps only one end of that axis, the rest is not put in order.
+void sort(Block& block, const Sweep& sweep, const Ordering& ordering, const Workers& workers);
+
+/// The sweep's stores at one place of the sorted axis, with the values from a position before.
+std::vector<Store> moved(const Sweep& sweep, Index place, Index position);
 
 }  // namespace gx::kernel

@@ -6,6 +6,7 @@
 
 #include "kernel/analysis.h"
 #include "lower/digits.h"
+#include "lower/ordered.h"
 
 namespace gx::lower {
 namespace {
@@ -55,6 +56,7 @@ double moved_bytes(double bytes, bool written) { return written ? 1.5 * bytes : 
 }  // namespace
 
 double compute_cycles(const Stage& stage, const Machine& machine) {
+  if (is_ordered(stage)) return ordered_cycles(stage, machine);
   const Sweep& sweep = stage.sweep;
   const double finals = estimated_volume(sweep.axes) * instruction_count(roots_of(sweep.finals));
   if (stage.kind == Stage::Kind::contraction) {
@@ -63,9 +65,6 @@ double compute_cycles(const Stage& stage, const Machine& machine) {
   const double points = estimated_volume(sweep.all_axes());
   const auto per_point =
       static_cast<double>(instruction_count(point_roots(sweep)) + sweep.stores.size());
-  if (stage.kind == Stage::Kind::sort)
-    return points * 12 * std::log2(estimated_volume(sweep.reduced_axes) + 1);
-  if (stage.kind == Stage::Kind::recurrence) return points * per_point / 4;
   return (points * per_point + finals) / machine.element_rate;
 }
 

@@ -31,7 +31,7 @@ Expr Elements::at(Value value, Indices index, Expr guard) {
   if (is_false(guard)) return kernel::from_bits(value.dtype(), 0);
   const Indices shape = shape_of(value);
   if (buffers_[value] != nullptr)
-    return at_offset(value, value.dtype(), flatten(index, shape), guard);
+    return at_offset(value, value.dtype(), offset(value, index), guard);
 
   std::vector<int> key = {value.node->id, guard->id};
   for (size_t axis = 0; axis < index.size(); ++axis) {
@@ -41,6 +41,16 @@ Expr Elements::at(Value value, Indices index, Expr guard) {
   if (const auto found = computed_.find(key); found != computed_.end()) return found->second;
   const auto site = CallSite::replace(value.node->location);
   return computed_[key] = compute(*value.node, index, guard);
+}
+
+Index Elements::offset(Value value, Indices index) const {
+  Indices shape = shape_of(value);
+  if (const auto part = parts_.find(value); part != parts_.end()) {
+    const auto& [axis, range] = part->second;
+    shape[axis] = range.limit - range.start;
+    index[axis] = index[axis] - range.start;
+  }
+  return flatten(index, shape);
 }
 
 Expr Elements::at_offset(Value value, DType dtype, Index offset, Expr guard) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/graph.h"
@@ -22,6 +23,11 @@ class Elements {
   /// Where `guard` is false the index may be out of range, and the result is of no use.
   kernel::Expr at(ir::Value value, kernel::Indices index,
                   kernel::Expr guard = kernel::boolean(true));
+
+  /// Says that a stored value's buffer has only this range of one axis.
+  void hold_part(ir::Value value, int axis, ir::Range range) { parts_[value] = {axis, range}; }
+  /// Where an element lies in its value's buffer.
+  kernel::Index offset(ir::Value value, kernel::Indices index) const;
 
   /// Where a gather's or scatter's slice element lies in the operand, with its start clamped.
   struct Target {
@@ -45,6 +51,7 @@ class Elements {
 
   const ir::ValueMap<Fate>& fates_;
   const ir::ValueMap<const kernel::Buffer*>& buffers_;
+  std::unordered_map<ir::Value, std::pair<int, ir::Range>> parts_;
   /// By the ids of the node, the guard and the index.
   std::map<std::vector<int>, kernel::Expr> computed_;
 };

@@ -8,7 +8,9 @@
 #include "kernel/analysis.h"
 #include "kernel/contraction.h"
 #include "kernel/elementwise.h"
+#include "kernel/scatter.h"
 #include "lower/elements.h"
+#include "lower/ordered.h"
 
 namespace gx::lower {
 namespace {
@@ -32,11 +34,8 @@ Reduction running(BinaryKind kind, Expr value, Expr initial) {
   return {accumulator, incoming, kernel::apply(kind, accumulator, incoming), initial, value};
 }
 
-std::vector<Reduction> running(const Graph& combiner, const Exprs& values, const Exprs& initial) {
-  if (const auto kind = combiner_kind(combiner)) {
-    const DType wide = arithmetic_type(values[0].dtype());
-    return {running(*kind, convert(wide, values[0]), convert(wide, initial[0]))};
-  }
+/// The combiner as it is written, on values of its own types.
+std::vector<Reduction> folds(const Graph& combiner, const Exprs& values, const Exprs& initial) {
   const size_t count = values.size();
   Exprs variables;
   for (size_t i = 0; i < 2 * count; ++i)
@@ -49,10 +48,21 @@ std::vector<Reduction> running(const Graph& combiner, const Exprs& values, const
   return reductions;
 }
 
+std::vector<Reduction> running(const Graph& combiner, const Exprs& values, const Exprs& initial) {
+  const auto kind = combiner_kind(combiner);
+  if (!kind) return folds(combiner, values, initial);
+  const DType wide = arithmetic_type(values[0].dtype());
+  return {running(*kind, convert(wide, values[0]), convert(wide, initial[0]))};
+}
+
 class StageMaker {
  public:
   explicit StageMaker(const Graph& graph)
-      : graph_(graph), fates_(materialize(graph)), buffers_(graph), elements_(fates_, buffers_) {}
+      : graph_(graph),
+        fates_(materialize(graph)),
+        buffers_(graph),
+        elements_(fates_, buffers_),
+        sort_uses_(graph) {}
 
   Plan run(const Buffers& parameters, const ConstantPool& constants) && {
     buffers_.set(graph_.parameters(), parameters);
@@ -100,10 +110,7 @@ class StageMaker {
     if (volume(sweep.axes) == 0) return;
     const auto is_unit = [](const Axis& axis) { return axis.extent == 1; };
     std::erase_if(sweep.axes, is_unit);
-    if (kind != Stage::Kind::sort) std::erase_if(sweep.reduced_axes, is_unit);
-    if (kind == Stage::Kind::recurrence && sweep.reduced_axes.empty() && sweep.reductions.empty()) {
-      kind = Stage::Kind::sweep;
-    }
+    if (kind == Stage::Kind::sweep) std::erase_if(sweep.reduced_axes, is_unit);
     if (const auto product = as_contraction(sweep); product && is_worth_tiling(*product)) {
       kind = Stage::Kind::contraction;
     }
@@ -189,33 +196,21 @@ class StageMaker {
     const auto [index, fits] =
         elements_.locate(op.map, operands[0], operands[count], shape_of(updates), index_of(space),
                          0 < Index(node.types[0].size()));
-
-    // Points that differ along a batch axis, or a window axis that no index moves, cannot collide.
-    const Axes entry_axes = other_axes(updates.rank(), op.map.window_axes);
-    Axes ordered =
-        pick(entry_axes, other_axes(static_cast<int>(entry_axes.size()), op.map.index_batch_axes));
-    std::erase_if(ordered, [&](int axis) { return space[axis].extent == 1; });
-    for (const int axis : op.map.window_axes) {
-      const auto moves = [&](int indexed) {
-        return depends_on(index[indexed], space[axis].variable);
-      };
-      if (!ordered.empty() && std::ranges::any_of(op.map.indexed_axes, moves))
-        ordered.push_back(axis);
-    }
-
+    const Axes ordered = colliding_axes(op.map, space, index);
     kernel::Sweep sweep{pick(space, other_axes(updates.rank(), ordered)), pick(space, ordered)};
-    Exprs arguments;
+    const Exprs values = elements(operands.last(count), index_of(space));
+    sweep.reductions = with_identity(folds(*op.combiner, values, values), *op.combiner);
     for (size_t i = 0; i < count; ++i) {
       Access target = element(buffers[i], operands[i], index);
       target.guard = fits & (0 < Index(node.types[0].size()));
-      arguments.push_back(load(target));
-      sweep.stores.push_back({target});
+      if (is_false(target.guard)) return buffers;
+      sweep.stores.push_back({target, load(target)});
     }
-    append(arguments, elements(operands.last(count), index_of(space)));
-    const Exprs combined = kernel::apply(*op.combiner, arguments);
-    for (size_t i = 0; i < count; ++i) sweep.stores[i].value = combined[i];
-    if (!is_false(sweep.stores[0].target.guard))
-      add(node, Stage::Kind::recurrence, std::move(sweep));
+    if (ordered.empty()) {
+      add(node, Stage::Kind::sweep, {.axes = sweep.axes, .stores = updates_of(sweep)});
+    } else {
+      add(node, Stage::Kind::scatter, std::move(sweep));
+    }
     return buffers;
   }
 
@@ -238,8 +233,8 @@ class StageMaker {
     if (op.reverse) index[op.axis] = space[op.axis].extent - 1 - index[op.axis];
     kernel::Sweep sweep{pick(space, other_axes(node.result().rank(), {op.axis})), {space[op.axis]}};
     const Exprs values = elements(node.operands, index);
-    sweep.reductions =
-        running(*op.combiner, values, map_each(values, [](Expr x) { return like(x, 0); }));
+    sweep.reductions = with_identity(running(*op.combiner, values, values), *op.combiner);
+    sweep.is_prefix = true;
     sweep.stores = outputs(node, map_each(sweep.reductions, &Reduction::accumulator), index);
     add(node, Stage::Kind::recurrence, sweep);
     return buffers_of(sweep.stores);
@@ -248,16 +243,26 @@ class StageMaker {
   Buffers make(const Node& node, const Sort& op) {
     const Space space = space_of(node.types[0].shape);
     kernel::Sweep sweep{pick(space, other_axes(node.result().rank(), {op.axis})), {space[op.axis]}};
-    sweep.stores = outputs(node, elements(node.operands, index_of(space)), index_of(space));
-    kernel::Ordering ordering{.length = node.types[0].shape[op.axis]};
-    Exprs arguments;
-    for (const Type& type : node.types) {
-      arguments.push_back(ordering.first.emplace_back(new_variable(type.dtype)));
-      arguments.push_back(ordering.second.emplace_back(new_variable(type.dtype)));
+    const Exprs values = elements(node.operands, index_of(space));
+    const kernel::Ordering ordering{compare_tuples(*op.comparator, values, sweep.reductions),
+                                    node.types[0].shape[op.axis]};
+    const Range kept = sort_uses_.places(node);
+    const Index place = space[op.axis].variable;
+    Buffers buffers(values.size());
+    for (const Value result : node.results()) {
+      if (!sort_uses_.is_used(result)) continue;
+      Type part = result.type();
+      part.shape[op.axis] = kept.limit - kept.start;
+      elements_.hold_part(result, op.axis, kept);
+      buffers[result.index] = allocate(part);
+      Access target{buffers[result.index], result.dtype(),
+                    elements_.offset(result, index_of(space))};
+      if (part != result.type())
+        target.guard = kept.start == 0 ? place < kept.limit : Index(kept.start) <= place;
+      sweep.stores.push_back({target, values[result.index]});
     }
-    ordering.before = kernel::apply(*op.comparator, arguments)[0];
-    add(node, Stage::Kind::sort, sweep, std::move(ordering));
-    return buffers_of(sweep.stores);
+    if (ordering.length != 0) add(node, Stage::Kind::sort, sweep, ordering);
+    return buffers;
   }
 
   Buffers make(const Node& node, const Dot& op) {
@@ -318,6 +323,7 @@ class StageMaker {
   ValueMap<Fate> fates_;
   ValueMap<const Buffer*> buffers_;
   Elements elements_;
+  SortUses sort_uses_;
   /// By position and the extent's id.
   std::map<std::pair<size_t, int>, Axis> axes_;
   Plan plan_;

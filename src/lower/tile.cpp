@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "kernel/analysis.h"
-#include "kernel/recurrence.h"
 #include "lower/cost.h"
 #include "lower/digits.h"
+#include "lower/ordered.h"
 
 namespace gx::lower {
 namespace {
@@ -52,10 +52,8 @@ void emit_work(Block& block, const Stage& stage, Sweep sweep, const Machine& mac
       stage.kind == Stage::Kind::contraction ? as_contraction(sweep) : std::nullopt;
   if (contraction) {
     contract(block, *contraction, machine.matrix, place);
-  } else if (stage.kind == Stage::Kind::recurrence) {
-    run_in_order(block, sweep);
-  } else if (stage.kind == Stage::Kind::sort) {
-    sort(block, sweep, stage.ordering);
+  } else if (is_ordered(stage)) {
+    emit_ordered(block, stage, sweep);
   } else {
     block.add(std::move(sweep));
   }
@@ -227,6 +225,10 @@ std::optional<Shrunk> shrink(Block& body, const Buffer* whole,
 }  // namespace
 
 void emit_alone(Block& block, const Stage& stage, const Machine& machine, const Ahead& ahead) {
+  const auto share = [&](Block& outer, Sweep sweep) {
+    emit_tiles(outer, {.sweep = std::move(sweep)}, machine, false);
+  };
+  if (share_ordered_axis(block, stage, machine, {machine.threads, share})) return;
   if (stage.kind == Stage::Kind::contraction &&
       !reduction_cut(stage, cycles_of(stage, machine) / 8, machine.cores)) {
     emit_work(block, stage, stage.sweep, machine, {machine.threads, ahead});

@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "kernel/analysis.h"
+#include "target/cpu/prefix.h"
 #include "target/cpu/product.h"
 #include "target/cpu/reduce.h"
+#include "target/cpu/sort.h"
 #include "target/cpu/transpose.h"
 
 namespace gx::cpu {
@@ -26,6 +28,7 @@ class Vectorizer {
       } else if (const Product* product = statement.as<Product>()) {
         multiply(block, *product, hardware_, routines_);
       } else {
+        if (Call* call = statement.as<Call>()) bind_sort_routine(*call, hardware_, routines_);
         for (Block* inner : statement.blocks()) rewrite(*inner);
         block.statements.push_back(std::move(statement));
       }
@@ -34,6 +37,7 @@ class Vectorizer {
 
  private:
   void sweep(Block& block, Sweep whole) {
+    if (whole.is_prefix) return run_prefix(block, whole, hardware_);
     whole = unroll_short_rows(coalesce(std::move(whole)));
     if (volume(whole.axes) == 0) return;
     Lanes lanes = choose_lanes(whole, hardware_);

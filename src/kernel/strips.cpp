@@ -1,0 +1,103 @@
+#include "kernel/strips.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernel/analysis.h"
+#include "kernel/rewrite.h"
+
+namespace gx::kernel {
+namespace {
+
+auto strided_accesses(const Sweep& sweep, Index variable) {
+  return std::ranges::count_if(accesses_of(sweep), [&](const Access& access) {
+    return stride(access.offset, variable).has_value();
+  });
+}
+
+/// Joins the last axes into one, for as long as no access loses its even step by that.
+Sweep join_last_axes(Sweep sweep, std::vector<Axis> Sweep::* axes) {
+  while ((sweep.*axes).size() > 1) {
+    const std::span pair = std::span(sweep.*axes).last(2);
+    const Axis joint = new_axis(volume(pair));
+    Rewriter flat;
+    flat.replace(pair, joint.variable);
+    Sweep joined = flat(sweep);
+    if (strided_accesses(joined, joint.variable) < strided_accesses(sweep, pair[1].variable)) break;
+    (joined.*axes).pop_back();
+    (joined.*axes).back() = joint;
+    sweep = std::move(joined);
+  }
+  return sweep;
+}
+
+}  // namespace
+
+Tuples::Tuples(Block& block, const Exprs& like, Extent length)
+    : origins_(map_each(like, [&](Expr x) { return Column(block, x.dtype(), length).at(0); })) {}
+
+std::vector<Access> Tuples::at(Index i, Expr guard) const {
+  return map_each(origins_, [&](const Access& origin) {
+    return Access{origin.buffer, origin.dtype, origin.offset + i, guard};
+  });
+}
+
+Exprs Tuples::get(Index i, Expr guard) const { return map_each(at(i, guard), load); }
+
+std::vector<Store> Tuples::set(Index i, const Exprs& tuple, Expr guard) const {
+  size_t member = 0;
+  return map_each(at(i, guard), [&](const Access& to) { return Store{to, tuple[member++]}; });
+}
+
+Exprs values_of(const std::vector<Reduction>& reductions) {
+  return map_each(reductions, &Reduction::value);
+}
+
+Exprs select(Expr condition, const Exprs& a, const Exprs& b) {
+  size_t member = 0;
+  return map_each(a, [&](Expr x) { return select(condition, x, b[member++]); });
+}
+
+Exprs combine(const std::vector<Reduction>& reductions, const Exprs& running,
+              const Exprs& incoming) {
+  Rewriter bind;
+  for (size_t i = 0; i < reductions.size(); ++i) {
+    bind.replace(reductions[i].accumulator, running[i]);
+    bind.replace(reductions[i].incoming, incoming[i]);
+  }
+  return map_each(reductions, [&](const Reduction& reduction) { return bind(reduction.combined); });
+}
+
+std::vector<Store> stores_with(const Sweep& sweep, const Exprs& accumulators) {
+  Rewriter bind;
+  for (size_t i = 0; i < accumulators.size(); ++i)
+    bind.replace(sweep.reductions[i].accumulator, accumulators[i]);
+  return bind(sweep.stores);
+}
+
+Index block_length(Index extent, int64_t size, Index number) {
+  return extent % size == 0 ? size : min(size, extent - number * size);
+}
+
+void for_each_strip(Block& block, Sweep sweep, std::vector<Axis> Sweep::* axes, int64_t width,
+                    const std::function<void(Block&, const Sweep&)>& body) {
+  if ((sweep.*axes).empty()) (sweep.*axes).push_back(new_axis(1));
+  sweep = join_last_axes(std::move(sweep), axes);
+  std::vector<Axis> outer = std::exchange(sweep.*axes, {});
+  const Axis along = outer.back();
+  outer.pop_back();
+  block.loop(volume(outer), [&](Block& line, Index point) {
+    const Index strips = along.extent.bounds().high <= width ? 1 : ceil_div(along.extent, width);
+    line.loop(strips, [&](Block& inner, Index number) {
+      Rewriter local;
+      local.replace(outer, point);
+      Axis part = along;
+      restrict_axis(part, number * width, block_length(along.extent, width, number), local);
+      Sweep strip = local(sweep);
+      strip.*axes = {part};
+      body(inner, strip);
+    });
+  });
+}
+
+}  // namespace gx::kernel

@@ -1,0 +1,131 @@
+// Running combinations, scatters, and the products that become scatters.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "driver/compiled.h"
+#include "ir/axes.h"
+#include "ir/build.h"
+#include "ir/evaluate.h"
+#include "optimize/optimize.h"
+#include "support/literals.h"
+
+namespace gx {
+namespace {
+
+using namespace ir;
+using enum BinaryKind;
+
+void expect_right(const Region& graph, const Literals& arguments) {
+  const Literals expected = evaluate(*graph, arguments);
+  for (const Hardware& hardware : {test::avx2(), test::cramped()}) {
+    EXPECT_TRUE(test::near(test::Compiled{hardware}(graph, arguments), expected))
+        << fmt::format("{} on {}", arguments.back().type(), hardware.text());
+  }
+}
+
+/// Composes maps x -> a x + b, which is not commutative. A long one takes many instructions.
+Region composition(bool is_long) {
+  return build(Types(4, {uint32}), [&](const Values& x) {
+    Value offset = x[1] * x[2] + x[3];
+    for (int i = 0; is_long && i < 6; ++i) offset = offset + x[0] - x[0];
+    return Values{x[0] * x[2], offset};
+  });
+}
+
+const std::vector<std::pair<Extents, int>> running_shapes = {
+    {{3}, 0},         {{5, 37}, 1},  {{70, 4}, 1},   {{37, 130}, 1},
+    {{3, 50, 21}, 1}, {{150001}, 0}, {{30011, 3}, 0}};
+
+TEST(Cumulative, SumsAlongAnyAxisFromEitherEnd) {
+  for (const auto& [shape, axis] : running_shapes) {
+    const Region graph = build(Types{{float32, shape}}, [&, axis = axis](const Values& x) {
+      return Values{emit(Cumulative{axis, false, combiner(add, float32)}, x[0]),
+                    emit(Cumulative{axis, true, combiner(add, int64)}, convert(x[0], int64))};
+    });
+    expect_right(graph, test::whole_numbers(*graph));
+  }
+}
+
+TEST(Cumulative, KeepsTheOrderOfItsOperands) {
+  for (const auto& [shape, axis] : running_shapes) {
+    const Region graph = build(Types(2, {uint32, shape}), [&, axis = axis](const Values& x) {
+      const Value odd = binary(or_, x[0], full_like(x[0], 1));
+      return joined(emit_all(Cumulative{axis, false, composition(false)}, {odd, x[1]}),
+                    emit_all(Cumulative{axis, true, composition(true)}, {odd, x[1]}));
+    });
+    std::mt19937_64 engine(1);
+    const auto draw = [&] {
+      return test::random_literal(graph->parameters()[0].type(), engine, {0, 4e9});
+    };
+    expect_right(graph, {draw(), draw()});
+  }
+}
+
+TEST(Cumulative, KeepsNegativeZeros) {
+  const Type type{float32, {150001}};
+  const Region graph = build(Types{type}, [](const Values& x) {
+    return emit_all(Cumulative{.combiner = combiner(add, float32)}, x);
+  });
+  const Literal zeros = test::literal(type, std::vector(type.size().value(), -0.0));
+  EXPECT_TRUE(test::near(test::Compiled{test::cramped()}(graph, {zeros})[0], zeros));
+}
+
+/// Some of the indices are out of range.
+void expect_scattered(const Region& combine, int64_t rows, int64_t width, int64_t count) {
+  const Types types = {{float32, {rows, width}}, {float32, {count, width}}, {int32, {count, 1}}};
+  const Region graph = build(types, [&](const Values& x) {
+    const Scatter scatter{{.window_axes = {1}, .collapsed_axes = {0}, .indexed_axes = {0}},
+                          combine};
+    return Values{emit(scatter, x[0], x[2], x[1] + x[1])};
+  });
+  Literals arguments = test::whole_numbers(*graph);
+  std::mt19937_64 engine(1);
+  arguments[2] = test::random_literal(types[2], engine, {-2, static_cast<double>(rows) + 2, 0.01});
+  expect_right(graph, arguments);
+}
+
+TEST(Scatter, IsSharedAmongWorkersInTheOrderOfItsUpdates) {
+  for (const Region& combine :
+       {combiner(add, float32), combiner(maximum, float32), overwrite(float32)}) {
+    expect_scattered(combine, 7, 1, 20011);
+    expect_scattered(combine, 50021, 1, 20011);
+    expect_scattered(combine, 11, 19, 4001);
+    expect_scattered(combine, 3001, 35, 2003);
+  }
+}
+
+/// Sends tokens to slots of experts and back, and takes the gradient of the weights.
+Region dispatch_and_combine(int64_t choices) {
+  const Types types = {{int32, {choices, 50, 3}}, {float32, {50, 3}}, {float32, {50, 45}}};
+  return build(types, [&](const Values& x) {
+    const Extents shape = {choices, 50, 3, 41};
+    const Value slots = emit(Iota{{int32, shape}, 3});
+    const Value chosen = compare(Comparison::eq, broadcast(x[0], shape, {0, 1, 2}), slots);
+    const Value hot = sum(convert(chosen, float32), {0});
+    const Value routed = emit(Dot{{}, {}, {0}, {0}}, hot, x[2]);
+    const Value weighted = hot * broadcast(x[1], hot.shape(), {0, 1});
+    return Values{routed, emit(Dot{{}, {}, {0, 1}, {1, 2}}, routed, weighted),
+                  sum(hot * emit(Dot{{}, {}, {1}, {2}}, x[2], routed), {2})};
+  });
+}
+
+TEST(OneHotProducts, AgreeWithTheDenseOnes) {
+  // With two choices, some rows have two elements set.
+  for (const int64_t choices : {1, 2}) {
+    const Region graph = dispatch_and_combine(choices);
+    const Region optimized = optimize::optimize(graph);
+    EXPECT_FALSE(std::ranges::any_of(optimized->nodes(),
+                                     [](const Node& node) { return node.op.is<Dot>(); }));
+    Literals arguments = test::whole_numbers(*graph);
+    std::mt19937_64 engine(1);
+    arguments[0] = test::random_literal(arguments[0].type(), engine, {-5, 50});
+    expect_right(graph, arguments);
+    arguments[2].elements<float>()[77] = INFINITY;
+    expect_right(graph, arguments);
+  }
+}
+
+}  // namespace
+}  // namespace gx
