@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.h"
+#include "cli/perf.h"
 
 namespace {
 
@@ -37,6 +38,20 @@ int main(int argc, char** argv) {
   inspect.add_option("--stage", stage, "The stage to print; graph by default")
       ->check(CLI::IsMember({"graph", "fused", "kernel", "vector", "llvm", "asm"}));
   inspect.callback([&] { gx::cli::inspect(request, stage); });
+
+  gx::cli::PerfOptions timing;
+  CLI::App& perf =
+      *app.add_subcommand("perf", "Run a program and print each kernel's time and rates");
+  add_request(perf, request);
+  perf.add_option("--seed", timing.seed, "The seed of random inputs");
+  perf.add_option("--seconds", timing.seconds, "For how long to repeat the program; 0.5 by default")
+      ->check(CLI::NonNegativeNumber);
+  perf.add_option("--cores", timing.cores,
+                  "Split the work for this many cores, and show its balance")
+      ->check(CLI::Range(1, 4096));
+  perf.add_option("--rows", timing.rows, "The most kernels to list; 30 by default")
+      ->check(CLI::NonNegativeNumber);
+  perf.callback([&] { gx::cli::perf(request, timing); });
 
   app.add_subcommand("devices", "List the devices and their features")
       ->callback(gx::cli::list_devices);

@@ -104,6 +104,7 @@ std::string code_key(const kernel::Program& program, const Hardware& hardware) {
   for (const kernel::Buffer* buffer : listing.buffers) {
     key += fmt::format("{} at {}\n", static_cast<int>(buffer->home), buffer->position);
   }
+  for (const std::string& name : program.kernel_names) key += field(name);
   return key + listing.text;
 }
 

@@ -8,6 +8,8 @@
 #include "lower/lower.h"
 #include "optimize/optimize.h"
 #include "runtime/float_mode.h"
+#include "runtime/loader.h"
+#include "runtime/trace.h"
 #include "target/cpu/target.h"
 
 namespace gx::driver {
@@ -35,6 +37,8 @@ std::vector<std::optional<int>> pair_donations(const ir::Graph& graph, std::vect
 
 }  // namespace
 
+bool is_profiled() { return runtime::traces_to_file() || runtime::wants_perf_map(); }
+
 std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
                                                    const Options& options) {
   const runtime::FloatMode mode(runtime::Subnormals::keep);
@@ -56,12 +60,16 @@ std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
 
   const kernel::Context context;
   lower::Lowered lowered =
-      lower::lower(*optimized, image.result_aliases, cpu::machine(options.hardware));
+      lower::lower(*optimized, image.result_aliases, cpu::machine(options.hardware), options.marks);
   show("fused", [&] { return lowered.fusion_report; });
   show("kernel", [&] { return list(lowered.program.body).text; });
 
   image.constants = map_each(lowered.constants, &ir::Literal::memory);
   image.calls = std::move(lowered.calls);
+  if (options.marks) {
+    image.kernels = std::make_shared<const runtime::KernelTable>(
+        runtime::KernelTable{{options.name}, std::move(lowered.kernels)});
+  }
   image.arena_bytes = lowered.program.arena_bytes;
   image.scratch_bytes_per_worker = lowered.program.scratch_bytes;
   const auto generate = [&] {

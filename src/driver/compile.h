@@ -15,6 +15,9 @@
 
 namespace gx::driver {
 
+/// Whether GRADIX_PROFILE or GRADIX_PERF_MAP is set.
+bool is_profiled();
+
 struct Options {
   Hardware hardware = runtime::host_hardware();
   /// Parameters whose memory the program may take over for results of the same type.
@@ -27,6 +30,9 @@ struct Options {
   /// Where machine code is kept, if anywhere. Inspection does not use it.
   CodeCache* cache = DiskCache::of_process();
   Effort effort = Effort::full;
+  /// Whether the code marks its kernels for a profiler, and the program's name there.
+  bool marks = is_profiled();
+  std::string name = "program";
 };
 
 /// Compiles a graph, whose extents may be run-time sizes. Many threads may call it at once.

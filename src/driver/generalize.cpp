@@ -165,6 +165,7 @@ Generalized generalize(const ir::Graph& graph) {
   Unknowns unknowns = find_ties(graph);
   std::vector<int64_t> sizes;
   const auto next = [&](Extent) { return unknowns.next(sizes); };
+  const auto belongs_to_no_caller = CallSite::replace();
   ir::Builder builder;
   ir::ValueMap<Value> values(graph);
   for (const Value x : graph.parameters()) {
@@ -172,7 +173,6 @@ Generalized generalize(const ir::Graph& graph) {
   }
   for (const Node& node : graph.nodes()) {
     if (node.op.is<ir::Parameter>()) continue;
-    const auto site = CallSite::replace(node.location);
     const auto* constant = node.op.as<ir::Constant>();
     if (const auto size = constant != nullptr ? as_size(constant->literal, graph) : std::nullopt) {
       values[node.result()] =

@@ -10,6 +10,7 @@
 #include "lower/group.h"
 #include "lower/in_place.h"
 #include "lower/make_stages.h"
+#include "lower/marks.h"
 #include "lower/merge.h"
 #include "lower/plan_memory.h"
 #include "lower/tile.h"
@@ -56,7 +57,10 @@ std::unordered_map<const Buffer*, int> owners_of(const Plan& plan,
 
 class Lowering {
  public:
-  Lowering(const Machine& machine, int parameters) : machine_(machine), parameters_(parameters) {}
+  Lowering(const Machine& machine, int parameters, bool with_marks)
+      : machine_(machine), parameters_(parameters) {
+    if (with_marks) marks_.emplace(machine);
+  }
 
   static const Buffer* external(Home home, int number, Extent bytes) {
     Buffer* buffer = kernel::Context::current().new_buffer(bytes);
@@ -70,6 +74,7 @@ class Lowering {
     }
     region(lowered_.program.body, graph, parameters, destinations);
     lowered_.program.sizes_argument = parameters_ + static_cast<int>(lowered_.constants.size());
+    if (marks_) lowered_.kernels = std::move(*marks_).finish(lowered_.program);
     plan_memory(lowered_.program);
     return std::move(lowered_);
   }
@@ -142,6 +147,7 @@ class Lowering {
     for (size_t i = 0; i < groups.size(); ++i) {
       std::vector<Stage> stages = pick(plan.stages, groups[i].stages);
       report(stages, groups[i]);
+      if (marks_) marks_->add(block, stages, inner[i]);
       for (Stage& stage : stages) stage.sweep = resolve(std::move(stage.sweep));
       if (stages.size() > 1) {
         emit_group(block, stages, groups[i], inner[i], machine_, ahead);
@@ -257,6 +263,7 @@ class Lowering {
   const Machine& machine_;
   int parameters_;
   Lowered lowered_;
+  std::optional<Marks> marks_;
   std::map<std::pair<const std::byte*, int64_t>, const Buffer*> constants_;
   std::unordered_map<const Buffer*, View> views_;
   std::vector<Enclosing> loops_;
@@ -266,7 +273,7 @@ class Lowering {
 }  // namespace
 
 Lowered lower(const ir::Graph& graph, const std::vector<std::optional<int>>& result_aliases,
-              const Machine& machine) {
+              const Machine& machine, bool with_marks) {
   Buffers parameters;
   for (const ir::Value parameter : graph.parameters()) {
     parameters.push_back(Lowering::external(Home::argument, static_cast<int>(parameters.size()),
@@ -279,7 +286,7 @@ Lowered lower(const ir::Graph& graph, const std::vector<std::optional<int>>& res
     destinations.push_back(alias ? parameters[*alias]
                                  : Lowering::external(Home::result, number, result.type().bytes()));
   }
-  return Lowering(machine, static_cast<int>(parameters.size()))
+  return Lowering(machine, static_cast<int>(parameters.size()), with_marks)
       .run(graph, parameters, destinations);
 }
 

@@ -7,6 +7,7 @@
 #include "ir/graph.h"
 #include "kernel/statement.h"
 #include "lower/machine.h"
+#include "runtime/profile.h"
 
 namespace gx::lower {
 
@@ -18,12 +19,14 @@ struct Lowered {
   std::vector<runtime::ExternalCall> calls;
   /// Which ops run together, and in what tiles.
   std::string fusion_report;
+  /// What `kernel::service::mark` picks from, if the program has marks.
+  std::vector<runtime::Kernel> kernels;
 };
 
 /// Fuses an optimized graph into a program of the kernel IR, with its memory planned. A result with
 /// an alias is written over that parameter, and results past the end of `result_aliases` are
 /// computed but not kept. It needs a kernel::Context, which owns the program.
 Lowered lower(const ir::Graph& graph, const std::vector<std::optional<int>>& result_aliases,
-              const Machine& machine);
+              const Machine& machine, bool with_marks = false);
 
 }  // namespace gx::lower

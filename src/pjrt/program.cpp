@@ -7,6 +7,7 @@
 #include "pjrt/python.h"
 #include "pjrt/wire.h"
 #include "runtime/float_mode.h"
+#include "runtime/profile.h"
 #include "stablehlo/import.h"
 #include "stablehlo/read.h"
 
@@ -73,6 +74,12 @@ stablehlo::Program import_into(Program& program, const stablehlo::Module& module
   return stablehlo::import_module(module, {.extension = extension});
 }
 
+ir::Region graph_of(std::string_view source) {
+  const runtime::FloatMode mode(runtime::Subnormals::keep);
+  Program unused;
+  return import_into(unused, stablehlo::read(source)).graph;
+}
+
 Program::Port port_of(const stablehlo::Port& port) {
   return {std::make_shared<const Shape>(port.is_token ? Shape::token() : Shape(port.type)),
           &memory_space(port.memory_kind)};
@@ -99,7 +106,8 @@ std::shared_ptr<const Program> compile(std::string_view source, std::string_view
     program->code = std::move(code);
     program->sizes = std::move(sizes);
   } else {
-    program->code = driver::compile(imported.graph, {.donated = imported.donated, .cache = &saved});
+    program->code = driver::compile(
+        imported.graph, {.donated = imported.donated, .cache = &saved, .name = imported.name});
     program->code_digest = saved.digest;
   }
   return program;
@@ -109,6 +117,13 @@ std::shared_ptr<const Program> compile(std::string_view source, std::string_view
 
 const runtime::Executable& Program::code_for_next_run() const {
   constexpr double seconds_to_compile = 5e-3;
+  if (runtime::Listener::any() && code->image().kernels == nullptr) {
+    std::call_once(marked, [&] {
+      marked_code =
+          driver::compile(graph_of(source), {.donated = donated, .marks = true, .name = name});
+    });
+    return *marked_code;
+  }
   if (graph_to_improve == nullptr) return *code;
   seconds_run += cost.seconds();
   if (seconds_run < seconds_to_compile) return *code;
@@ -142,9 +157,7 @@ std::shared_ptr<const Program> deserialize(std::string_view bytes) {
 }
 
 std::string text_of(std::string_view serialized) {
-  Program unused;
-  const stablehlo::Module module = stablehlo::read(open(serialized).bytes(source_field));
-  return ir::to_text(*optimize::optimize(import_into(unused, module).graph));
+  return ir::to_text(*optimize::optimize(graph_of(open(serialized).bytes(source_field))));
 }
 
 }  // namespace gx::pjrt

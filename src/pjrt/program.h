@@ -22,6 +22,7 @@ struct Program {
   };
 
   /// `code`, until the runs so far have taken about as long as compiling better code would.
+  /// While a profiler listens, code with marks.
   const runtime::Executable& code_for_next_run() const;
 
   std::string name;
@@ -49,6 +50,8 @@ struct Program {
   mutable std::atomic<double> seconds_run = 0;
   mutable std::once_flag improved;
   mutable std::shared_ptr<const runtime::Executable> better_code;
+  mutable std::once_flag marked;
+  mutable std::shared_ptr<const runtime::Executable> marked_code;
 };
 
 std::shared_ptr<const Program> compile_program(std::string_view source, std::string_view options);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/support.h"
+#include "pjrt/profiler.h"
 
 namespace gx::pjrt {
 namespace {
@@ -74,7 +75,7 @@ constexpr std::array<Table::Function, sizeof...(Slots)> refusals(std::index_sequ
 }  // namespace
 
 Table::Table()
-    : header_{sizeof(Table)},
+    : header_{sizeof(Table), profiler_extension()},
       version_{{sizeof(Version)}, c::major_version, c::minor_version},
       slots_(refusals(std::make_index_sequence<slot_count>())) {}
 

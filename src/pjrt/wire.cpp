@@ -76,4 +76,9 @@ void append_field(std::string& message, int field, std::string_view bytes) {
   message += bytes;
 }
 
+void append_field(std::string& message, int field, std::int64_t integer) {
+  append_varint(message, (static_cast<uint64_t>(field) << 3) | varint);
+  append_varint(message, integer);
+}
+
 }  // namespace gx::pjrt

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-// The wire format of protocol buffers. Two small messages do not justify the library, of which
+// The wire format of protocol buffers. A few small messages do not justify the library, of which
 // jaxlib has its own copy in the process.
 namespace gx::pjrt {
 
@@ -29,5 +29,6 @@ class Message {
 };
 
 void append_field(std::string& message, int field, std::string_view bytes);
+void append_field(std::string& message, int field, std::int64_t integer);
 
 }  // namespace gx::pjrt

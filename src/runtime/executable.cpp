@@ -10,6 +10,7 @@
 #include "runtime/float_mode.h"
 #include "runtime/host.h"
 #include "runtime/loader.h"
+#include "runtime/profile.h"
 #include "runtime/thread_pool.h"
 
 namespace gx::runtime {
@@ -34,14 +35,15 @@ int64_t evaluate(const Extent& extent, std::span<const int64_t> sizes) {
 class Run : Services {
  public:
   Run(const Image& image, const std::vector<const Target*>& targets, std::span<const int64_t> sizes,
-      ThreadPool& pool, const Caller& caller)
+      ThreadPool& pool, const Caller& caller, KernelClock* clock)
       : Services{&run_tasks, &make_call, caller.cancelled != nullptr ? caller.cancelled : &never,
-                 &cancel},
+                 &cancel, &mark_kernel},
         image_(image),
         targets_(targets),
         sizes_(sizes),
         pool_(pool),
-        context_(caller.context) {}
+        context_(caller.context),
+        clock_(clock) {}
 
   void enter(Entry entry, const void* const* arguments, void* const* results, void* workspace) {
     if (setjmp(exit_) == 0) return entry(arguments, results, workspace, this);
@@ -59,6 +61,10 @@ class Run : Services {
   static void make_call(const Services* self, int64_t number, void* const* addresses) {
     of(self).try_call(number, addresses);
     if (of(self).failure_) cancel(self);
+  }
+
+  static void mark_kernel(const Services* self, int64_t kernel) {
+    if (of(self).clock_ != nullptr) of(self).clock_->start_kernel(kernel);
   }
 
   [[noreturn]] static void cancel(const Services* self) { std::longjmp(of(self).exit_, 1); }
@@ -88,6 +94,7 @@ class Run : Services {
   std::span<const int64_t> sizes_;
   ThreadPool& pool_;
   void* context_;
+  KernelClock* clock_;
   mutable std::jmp_buf exit_;
   mutable std::exception_ptr failure_;
 };
@@ -144,7 +151,9 @@ void Executable::run(std::span<const void* const> arguments, std::span<void* con
   *next = sizes.data();
 
   const FloatMode mode;
-  Run(image_, code_->targets, sizes, workers, caller)
+  std::optional<KernelClock> clock;
+  if (image_.kernels != nullptr && Listener::any()) clock.emplace(image_.kernels);
+  Run(image_, code_->targets, sizes, workers, caller, clock ? &*clock : nullptr)
       .enter(code_->entry, table, results.data(), frame + table_bytes);
 }
 

@@ -25,12 +25,12 @@ void* host_function(std::string_view name) {
   fail("load", "the symbol '{}' is not defined", name);
 }
 
+}  // namespace
+
 bool wants_perf_map() {
   const char* setting = std::getenv("GRADIX_PERF_MAP");
   return setting != nullptr && std::string_view(setting) == "1";
 }
-
-}  // namespace
 
 class LoadedCode::Linker {
  public:

@@ -8,10 +8,11 @@
 
 namespace gx::runtime {
 
+/// With GRADIX_PERF_MAP=1 loaded functions are listed in /tmp/perf-PID.map, where perf finds them.
+bool wants_perf_map();
+
 /// Relocatable ELF objects, linked by their global names into one mapping that is executable and
 /// no longer writable. They may hold code and constants, and call memcpy, memmove and memset.
-///
-/// With GRADIX_PERF_MAP=1 their functions are listed in /tmp/perf-PID.map, where perf finds them.
 class LoadedCode {
  public:
   explicit LoadedCode(std::span<const std::string> objects);

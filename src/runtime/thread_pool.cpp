@@ -15,6 +15,7 @@
 #include "base/support.h"
 #include "runtime/float_mode.h"
 #include "runtime/host.h"
+#include "runtime/profile.h"
 
 namespace gx::runtime {
 namespace {
@@ -228,6 +229,9 @@ ThreadPool::Team& ThreadPool::team() {
 }
 
 void ThreadPool::parallel_for(Task task, const void* closure, int64_t count) {
+  if (KernelClock* clock = KernelClock::current()) [[unlikely]] {
+    return clock->parallel_for(*this, task, closure, count);
+  }
   if (count > 1 && threads_ > 1 && team().try_run(task, closure, count)) return;
   for (int64_t i = 0; i < count; ++i) task(closure, i, 0);
 }

@@ -49,6 +49,13 @@ void add_results(Program& program, const Function& entry) {
   }
 }
 
+/// Adds the op to the place with which a message may end.
+std::string naming_op(std::string message, std::string_view op) {
+  const size_t place = message.rfind(" (at ");
+  if (place == std::string::npos) return fmt::format("{} (in {})", message, op);
+  return message.insert(place + 2, fmt::format("in {} ", op));
+}
+
 }  // namespace
 
 Program import_module(const Module& module, const ImportOptions& options) {
@@ -64,9 +71,7 @@ Program import_module(const Module& module, const ImportOptions& options) {
     add_results(program, entry);
   } catch (const Error& error) {
     if (import.current == nullptr) throw;
-    const std::string origin = import.current->origin.text();
-    throw Error(fmt::format("{} (in {}{}{})", error.what(), import.current->name,
-                            origin.empty() ? "" : " at ", origin));
+    throw Error(naming_op(error.what(), import.current->name));
   }
   return program;
 }

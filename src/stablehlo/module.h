@@ -120,7 +120,7 @@ class Attributes {
   std::vector<Entry> entries_;
 };
 
-/// Where an op came from: its line in the text, or the user's line that bytecode records.
+/// Where an op came from: the user's line if the program records it, or else its line in the text.
 struct Origin {
   std::shared_ptr<const std::string> file;
   int line = 0;

@@ -33,6 +33,22 @@ std::string repeated(std::string_view part, int count) {
   return text;
 }
 
+TEST(Text, FollowsLocationsToTheUsersLine) {
+  const auto origin = [](std::string_view location) {
+    const std::string text = fmt::format(R"(func.func @main() {{ return loc({}) }}
+      #inner = loc("f"("model.py":12:4 to :9))
+      #stack = loc(callsite(#inner at "train.py":80:1))
+      #cycle = loc("again"(#cycle)))",
+                                         location);
+    return read(text, "f.mlir").functions[0].body.operations[0].origin.text();
+  };
+  EXPECT_EQ(origin(R"("jit(f)/add"(#stack))"), "model.py:12");
+  EXPECT_EQ(origin(R"(fused<"why">["a.py":3:1, #stack])"), "a.py:3");
+  for (const char* nowhere : {"unknown", R"("name")", "#missing", "#cycle", "fused[]"}) {
+    EXPECT_EQ(origin(nowhere), "") << nowhere;
+  }
+}
+
 TEST(Text, GivesFunctionsWithTheirAttributesAndValues) {
   const Module module = read(
       "\xEF\xBB\xBF"

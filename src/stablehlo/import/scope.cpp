@@ -95,6 +95,8 @@ Values Scope::run(const Region& region, const Values& arguments) {
   define(region.arguments, arguments, "arguments");
   for (const Operation& op : std::span(region.operations).first(region.operations.size() - 1)) {
     const Operation* outer = std::exchange(import_.current, &op);
+    const auto site = CallSite::replace(
+        op.origin.line > 0 ? location_in(*op.origin.file, op.origin.line) : CallSite::current());
     define(op.results, translate(op), "results");
     import_.current = outer;
   }

@@ -8,7 +8,10 @@ namespace gx::stablehlo {
 namespace text {
 
 Reader::Reader(Scanner& in, Budget& budget, std::string_view file_name)
-    : in_(in), attributes_(in, budget), file_name_(std::make_shared<std::string>(file_name)) {}
+    : in_(in),
+      attributes_(in, budget),
+      origins_(in.source()),
+      file_name_(std::make_shared<std::string>(file_name)) {}
 
 Source Reader::read() && {
   while (!in_.at_end()) {
@@ -81,6 +84,7 @@ Operation Reader::operation() {
   }
   if (!in_.sees_word() && !in_.sees("\"")) in_.expected("an op");
   ValueTypes types = in_.sees("\"") ? generic(op) : pretty(op);
+  if (in_.sees("loc")) op.origin = origins_.at(in_);
   attributes_.skip_location();
 
   require(!has_results || result_count == std::ssize(types), op.name,

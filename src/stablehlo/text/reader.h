@@ -4,6 +4,7 @@
 
 #include "stablehlo/assemble.h"
 #include "stablehlo/text/attributes.h"
+#include "stablehlo/text/origins.h"
 
 namespace gx::stablehlo::text {
 
@@ -57,6 +58,7 @@ class Reader {
 
   Scanner& in_;
   AttributeReader attributes_;
+  Origins origins_;
   std::shared_ptr<const std::string> file_name_;
   Source source_;
   std::unordered_map<std::string_view, Group> visible_;

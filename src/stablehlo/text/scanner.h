@@ -16,6 +16,7 @@ class Scanner {
  public:
   explicit Scanner(std::string_view source) : source_(source) {}
 
+  std::string_view source() const { return source_; }
   size_t position() const { return at_; }
   void seek(size_t position) { at_ = position; }
   /// The line of the position, counted from 1. It is quick if positions only grow.

@@ -36,6 +36,8 @@ Block block_of(Statement statement) {
 
 class Outliner {
  public:
+  explicit Outliner(const std::vector<std::string>& kernel_names) : kernel_names_(kernel_names) {}
+
   std::vector<Function> run(Block program) && {
     outline_parts(program, true);
     functions_.push_back(
@@ -49,7 +51,7 @@ class Outliner {
     Listing listing = list(block);
     std::string& known = names_[std::move(listing.text)];
     if (known.empty()) {
-      known = fmt::format("{}_{}", kind, names_.size());
+      known = fmt::format("{}_{}{}", kind, names_.size(), label_);
       Function function{.name = known,
                         .buffers = listing.buffers,
                         .variables = listing.variables,
@@ -76,6 +78,11 @@ class Outliner {
   }
 
   Statement outline_one(Statement statement, bool is_entry) {
+    if (const Call* call = statement.as<Call>();
+        call != nullptr && call->function == service::mark) {
+      label_ = ' ' + kernel_names_[call->integers[0].estimate()];
+      return statement;
+    }
     if (statement.as<Grid>() != nullptr) return grid_of_calls(std::move(statement));
     if (statement.as<Sweep>() != nullptr) return call_of_sweeps(block_of(std::move(statement)));
     if (is_entry) {
@@ -109,6 +116,9 @@ class Outliner {
     }
   }
 
+  const std::vector<std::string>& kernel_names_;
+  /// A function is named after the first marked kernel that uses it.
+  std::string label_;
   std::vector<Function> functions_;
   /// By the text of their bodies.
   std::unordered_map<std::string, std::string> names_;
@@ -116,6 +126,8 @@ class Outliner {
 
 }  // namespace
 
-std::vector<Function> outline(Block program) { return Outliner().run(std::move(program)); }
+std::vector<Function> outline(Block program, const std::vector<std::string>& kernel_names) {
+  return Outliner(kernel_names).run(std::move(program));
+}
 
 }  // namespace gx::cpu

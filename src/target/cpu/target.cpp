@@ -63,7 +63,7 @@ std::vector<std::string> generate(kernel::Program program, const Hardware& hardw
                                   const Inspector& inspect) {
   look_ahead(program.body, hardware);
   if (hardware.bfloat16_unit == MatrixUnit::amx) amx::reserve_tiles(program.body);
-  std::vector<Function> functions = outline(std::move(program.body));
+  std::vector<Function> functions = outline(std::move(program.body), program.kernel_names);
   Routines routines;
   std::string listing;
   for (Function& function : functions) {

@@ -247,6 +247,9 @@ class FunctionEmitter {
   void call(const Call& call) {
     if (call.function == service::call) return call_target(call);
     if (call.function == service::poll) return poll();
+    if (call.function == service::mark) {
+      return ask_host(offsetof(Services, mark), {emitter_.scalar(call.integers[0].expr())});
+    }
     if (emit_builtin(builder_, emitter_, call)) return;
     const std::vector<Value*> arguments = arguments_of(call);
     builder_.CreateCall(
