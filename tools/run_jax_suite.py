@@ -12,6 +12,7 @@ import faulthandler
 import importlib
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -42,13 +43,19 @@ def record(journal: Path, case: str, outcome: str, cause: str = "") -> None:
 
 
 def pytest_collection() -> None:
-    """So that no case is skipped, or given other parameters, for the device's name."""
-    importlib.import_module("jax._src.test_util").config.update("jax_test_dut", "cpu")
+    test_util: Any = importlib.import_module("jax._src.test_util")
+    # So that no case is skipped, or given other parameters, for the device's name.
+    test_util.config.update("jax_test_dut", "cpu")
+    # So that a case that needs several devices is skipped on the CPU too.
+    test_util.request_cpu_devices = lambda count: None
 
 
 def pytest_collection_modifyitems(items: list[Any]) -> None:
     # Loading the plugin changes `jax_platforms`, for which the first case would be blamed.
     importlib.import_module("jax").devices()
+    if 0 < (sample := int(os.environ["SUITE_SAMPLE"])) < len(items):
+        chosen = set(random.Random(0).sample(sorted(item.nodeid for item in items), sample))
+        items[:] = [item for item in items if item.nodeid in chosen]
     settled = set(json.loads(Path(os.environ["SUITE_SETTLED"]).read_text()))
     items[:] = [item for item in items if item.nodeid not in settled]
 
@@ -81,6 +88,7 @@ def run(name: str, platform: str, leave_out: set[str], options: argparse.Namespa
         "JAX_NUM_GENERATED_CASES": str(options.cases),
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, filter(None, sys.path))),
         "SUITE_JOURNAL": str(journal),
+        "SUITE_SAMPLE": str(options.sample),
         "SUITE_SETTLED": str(settled),
     }
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", Path(__file__).stem]
@@ -113,7 +121,7 @@ def compare(name: str, options: argparse.Namespace) -> collections.Counter[str]:
     ours = run(name, "gradix", set(), options)
     passed = {case for case, (outcome, _) in ours.items() if outcome == "passed"}
     assumed = passed if options.quick else set()
-    theirs = run(name, "cpu", assumed, options)
+    theirs = {} if assumed == ours.keys() else run(name, "cpu", assumed, options)
     counted = assumed | {case for case, (outcome, _) in theirs.items() if outcome == "passed"}
     for case in sorted(counted - passed):
         outcome, cause = ours.get(case, ("skipped", ""))
@@ -133,6 +141,7 @@ def main() -> None:
     parser.add_argument("checkout", type=Path)
     parser.add_argument("names", nargs="*", default=FILES, help="NAME of tests/NAME_test.py")
     parser.add_argument("--cases", type=int, default=10, help="JAX_NUM_GENERATED_CASES")
+    parser.add_argument("--sample", type=int, default=0, help="the most cases to run of a file")
     parser.add_argument("--output", type=Path, default=Path("build/jax-suite"))
     parser.add_argument("--retry", action="store_true", help="run again what failed on Gradix")
     parser.add_argument(
