@@ -6,6 +6,7 @@
 #include "cli/npy.h"
 #include "driver/compile.h"
 #include "ir/print.h"
+#include "stablehlo/channels.h"
 
 namespace gx::cli {
 namespace {
@@ -29,6 +30,9 @@ void run(const Request& request, std::uint64_t seed, const std::string& output) 
   const ir::Literals inputs = arguments(job, seed);
   const ir::Literals outputs = map_each(
       job.program.results, [](const stablehlo::Port& port) { return ir::Literal(port.type); });
+  for (const auto& [channel, file] : request.feeds) {
+    for (const StoredArray& array : load_arrays(file)) stablehlo::push(channel, array.value);
+  }
   driver::compile(job.program.graph)
       ->run(map_each(inputs, [](const ir::Literal& x) -> const void* { return x.data(); }),
             map_each(outputs, [](const ir::Literal& x) -> void* { return x.data(); }));
@@ -38,6 +42,12 @@ void run(const Request& request, std::uint64_t seed, const std::string& output) 
     if (job.program.results[i].is_token) continue;
     fmt::print("result {}: {} = {}\n", results.size(), outputs[i].type(), summary(outputs[i]));
     results.push_back(outputs[i]);
+  }
+  for (const auto& [channel, arrays] : stablehlo::pop_all()) {
+    for (const ir::Literal& array : arrays) {
+      fmt::print("channel {}: {} = {}\n", channel, array.type(), summary(array));
+    }
+    append(results, arrays);
   }
   if (assertions_held() > 0) fmt::print("assertions held: {}\n", assertions_held());
   if (!output.empty()) save_arrays(output, results);

@@ -13,6 +13,8 @@ struct Request {
   std::vector<std::string> input_files;
   /// Empty for `main`, or the only function.
   std::string entry;
+  /// The name of a channel, and a file of arrays for the program to receive from it.
+  std::vector<std::pair<std::string, std::string>> feeds;
 };
 
 /// A program, specialized to the shapes of its inputs.

@@ -29,6 +29,9 @@ int main(int argc, char** argv) {
   CLI::App& run = *app.add_subcommand("run", "Run a program on the given inputs, or random ones");
   add_request(run, request);
   run.add_option("--seed", seed, "The seed of random inputs");
+  run.add_option("--feed", request.feeds, "A channel, and a .npy or .npz file of arrays for it")
+      ->type_name("CHANNEL FILE")
+      ->allow_extra_args(false);
   run.add_option("-o,--output", output, "Save the results to this .npy or .npz file");
   run.callback([&] { gx::cli::run(request, seed, output); });
 

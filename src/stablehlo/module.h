@@ -24,7 +24,7 @@ struct ValueType {
   Kind kind = Kind::tensor;
   DType dtype = float32;
   std::vector<int64_t> shape;
-  std::vector<ValueType> members;  // Of a tuple.
+  std::vector<ValueType> members;  // Of a tuple. A future is read as the tuple of its values.
 
   bool is_static() const { return !contains(shape, dynamic_size); }
   /// The type of a static tensor. Throws for any other.

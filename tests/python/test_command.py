@@ -178,3 +178,59 @@ def test_devices_lists_the_processor(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("GRADIX_NUM_THREADS", "3")
     assert gradix("devices").startswith("cpu:0")
     assert "threads=3" in gradix("devices")
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (2, 1), (13, 3), (64, 2), (100, 1)])
+def test_a_comparator_may_loop(shape: tuple[int, int]) -> None:
+    array = f"tensor<{shape[0]}x{shape[1]}xi32>"
+    program = """
+      func.func @last_digit(%n: tensor<i32>) -> tensor<i32> {
+        %ten = stablehlo.constant dense<10> : tensor<i32>
+        %digit = stablehlo.while(%rest = %n) : tensor<i32> cond {
+          %more = stablehlo.compare GE, %rest, %ten : (tensor<i32>, tensor<i32>) -> tensor<i1>
+          stablehlo.return %more : tensor<i1>
+        } do {
+          %less = stablehlo.subtract %rest, %ten : tensor<i32>
+          stablehlo.return %less : tensor<i32>
+        }
+        return %digit : tensor<i32>
+      }
+      func.func @main(%x: ARRAY) -> ARRAY {
+        %y = "stablehlo.sort"(%x) ({
+          ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+          %p = func.call @last_digit(%a) : (tensor<i32>) -> tensor<i32>
+          %q = func.call @last_digit(%b) : (tensor<i32>) -> tensor<i32>
+          %less = stablehlo.compare LT, %p, %q : (tensor<i32>, tensor<i32>) -> tensor<i1>
+          stablehlo.return %less : tensor<i1>
+        }) {dimension = 0 : i64} : (ARRAY) -> ARRAY
+        return %y : ARRAY
+      }""".replace("ARRAY", array)
+    x = np.random.default_rng(0).integers(0, 500, shape, np.int32)
+    expected = np.take_along_axis(x, np.argsort(x % 10, 0, kind="stable"), 0)
+    np.testing.assert_array_equal(results(program, x)[0], expected)
+
+
+def test_arrays_pass_through_channels_in_order() -> None:
+    program = write(
+        """
+      func.func @main() {
+        %t = stablehlo.after_all : TOKEN
+        %a:2 = "stablehlo.infeed"(%t) : (TOKEN) -> (PAIR, TOKEN)
+        %b:2 = "stablehlo.infeed"(%a#1) : (TOKEN) -> (PAIR, TOKEN)
+        %difference = stablehlo.subtract %a#0, %b#0 : PAIR
+        %u = "stablehlo.send"(%difference, %a#0, %b#1) CHANNEL : (PAIR, PAIR, TOKEN) -> TOKEN
+        %c:2 = "stablehlo.recv"(%u) CHANNEL : (TOKEN) -> (PAIR, TOKEN)
+        %v = "stablehlo.outfeed"(%c#0, %c#1) : (PAIR, TOKEN) -> TOKEN
+        return
+      }""".replace("CHANNEL", "{channel_handle = #stablehlo.channel_handle<handle = 7, type = 1>}")
+        .replace("TOKEN", "!stablehlo.token")
+        .replace("PAIR", "tensor<2xi32>")
+    )
+    np.savez("feed.npz", np.int32([5, 7]), np.int32([1, 2]))
+    assert gradix("run", "--feed", "infeed", "feed.npz", program).splitlines() == [
+        "channel 7: int32[2] = [5, 7]",
+        "channel outfeed: int32[2] = [4, 5]",
+    ]
+    assert "'infeed' is empty" in gradix("run", program, status=1)
+    np.save("feed.npy", np.int32([5]))
+    assert "holds a int32[1]" in gradix("run", program, "--feed", "infeed", "feed.npy", status=1)

@@ -127,3 +127,25 @@ def test_collectives_over_one_device() -> None:
         return jnp.asarray(lax.psum(x, "i") + lax.all_gather(x, "i")[0] + lax.axis_index("i"))
 
     np.testing.assert_array_equal(jax.pmap(share, "i")(whole(1, 3)), 2 * whole(1, 3))
+
+
+def gcd(a: Any, b: Any) -> Any:
+    return lax.while_loop(lambda s: s[1] != 0, lambda s: (s[1], s[0] % s[1]), (a, b))[0]
+
+
+@pytest.mark.parametrize("shape", [(3, 7, 5), (1, 2, 1), (0, 2, 4)])
+def test_a_reduction_may_loop(shape: tuple[int, ...]) -> None:
+    x = (
+        6
+        * np.random.default_rng(0).integers(1, 4, shape, np.int32)
+        * np.int32([[5], [1]] * 4)[: shape[1]]
+    )
+    result = jax.jit(lambda x: lax.reduce(x, np.int32(0), gcd, (0, 2)))(x)
+    np.testing.assert_array_equal(result, np.gcd.reduce(x, (0, 2)))
+
+
+def test_a_scatter_may_loop() -> None:
+    x = np.int32([12, 18, 8, 9])
+    at = np.int32([1, 3, 1, 4])
+    result = jax.jit(lambda x: x.at[at].apply(lambda e: gcd(e, jnp.int32(12)) + 2))(x)
+    np.testing.assert_array_equal(result, [12, 6, 8, 5])

@@ -34,6 +34,16 @@ struct Example {
   }
 };
 
+constexpr std::string_view sum_by_dot = R"(
+  func.func private @dot(%a: tensor<i32>, %b: tensor<i32>) -> tensor<i32> {
+    %first = stablehlo.reshape %a : (tensor<i32>) -> tensor<1xi32>
+    %second = stablehlo.reshape %b : (tensor<i32>) -> tensor<1xi32>
+    %pair = stablehlo.concatenate %first, %second, dim = 0 : (tensor<1xi32>, tensor<1xi32>) -> tensor<2xi32>
+    %ones = stablehlo.constant dense<1> : tensor<2xi32>
+    %sum = stablehlo.dot %pair, %ones : (tensor<2xi32>, tensor<2xi32>) -> tensor<i32>
+    return %sum : tensor<i32>
+  })";
+
 const std::vector<Example> examples = {
     // Tuples and tokens pass through a loop that uses a value from outside.
     {"i32",
@@ -192,6 +202,108 @@ const std::vector<Example> examples = {
         %y = stablehlo.add %x, %x : tensor<i32>
         return %y : tensor<i32>
       })"},
+    {"2x3xi32",
+     R"(
+      %x = stablehlo.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>
+      %start = stablehlo.constant dense<[100, 0]> : tensor<2xi32>
+      %y, %last = chlo.scan(%x) inits(%start) dimension=1 attributes {is_reverse = true} {
+        ^bb0(%e: tensor<2xi32>, %sum: tensor<2xi32>):
+        %next = stablehlo.add %e, %sum : tensor<2xi32>
+        stablehlo.return %sum, %next : tensor<2xi32>, tensor<2xi32>
+      } : (tensor<2x3xi32>, tensor<2xi32>) -> (tensor<2x3xi32>, tensor<2xi32>))",
+     {105, 103, 100, 11, 6, 0}},
+    // Groups of rows, of which one is empty; the last row is in none.
+    {"4x1xf32",
+     R"(
+      %a = stablehlo.constant dense<[[1.0, 2.0], [3.0, 4.0], [5.0, 6.0], [7.0, 8.0]]> : tensor<4x2xf32>
+      %b = stablehlo.constant dense<[[[1.0], [10.0]], [[0x7FC00000], [0.0]], [[-1.0], [0.0]]]> : tensor<3x2x1xf32>
+      %sizes = stablehlo.constant dense<[1, 0, 2]> : tensor<3xi32>
+      %y = "chlo.ragged_dot"(%a, %b, %sizes) {ragged_dot_dimension_numbers = #chlo.ragged_dot<
+          lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1],
+          lhs_ragged_dimensions = [0], rhs_group_dimensions = [0]>}
+        : (tensor<4x2xf32>, tensor<3x2x1xf32>, tensor<3xi32>) -> tensor<4x1xf32>)",
+     {21, -3, -5, 0}},
+    // Groups of terms, which differ along the batch.
+    {"2x2xi32",
+     R"(
+      %a = stablehlo.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>
+      %b = stablehlo.constant dense<[[1, 1], [10, 10], [100, 100]]> : tensor<3x2xi32>
+      %sizes = stablehlo.constant dense<[[1, 2], [2, 1]]> : tensor<2x2xi64>
+      %y = "chlo.ragged_dot"(%a, %b, %sizes) {ragged_dot_dimension_numbers = #chlo.ragged_dot<
+          lhs_batching_dimensions = [0], rhs_batching_dimensions = [1],
+          lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0],
+          lhs_ragged_dimensions = [1]>}
+        : (tensor<2x3xi32>, tensor<3x2xi32>, tensor<2x2xi64>) -> tensor<2x2xi32>)",
+     {1, 54, 320, 600}},
+    // An operand of lower rank takes the listed axes, or else the last ones.
+    {"2x2xi32",
+     R"(
+      %x = stablehlo.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi32>
+      %v = stablehlo.constant dense<[10, 2]> : tensor<2xi32>
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %by_row = chlo.broadcast_multiply %x, %v {broadcast_dimensions = array<i64: 0>}
+        : (tensor<2x2xi32>, tensor<2xi32>) -> tensor<2x2xi32>
+      %less = chlo.broadcast_compare %x, %v {comparison_direction = #chlo<comparison_direction LT>}
+        : (tensor<2x2xi32>, tensor<2xi32>) -> tensor<2x2xi1>
+      %y = chlo.broadcast_select %less, %by_row, %zero
+        : (tensor<2x2xi1>, tensor<2x2xi32>, tensor<i32>) -> tensor<2x2xi32>)",
+     {10, 0, 6, 0}},
+    {"2xi32",
+     R"(
+      %x = stablehlo.iota dim = 0 : tensor<4xi32>
+      %future = "stablehlo.async_start"(%x) ({
+        ^bb0(%whole: tensor<4xi32>):
+        %part = stablehlo.slice %whole [1:3] : (tensor<4xi32>) -> tensor<2xi32>
+        stablehlo.return %part : tensor<2xi32>
+      }) : (tensor<4xi32>) -> !stablehlo.future<tensor<2xi32>>
+      %y = "stablehlo.async_done"(%future) : (!stablehlo.future<tensor<2xi32>>) -> tensor<2xi32>)",
+     {1, 2}},
+    {"2x2xi32",
+     R"(
+      %x = stablehlo.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi32>
+      %flipped = stablehlo.unary_einsum %x, config = "ab->ba" : (tensor<2x2xi32>) -> tensor<2x2xi32>
+      %y = stablehlo.einsum %x, %flipped, config = "ij,jk->ki"
+        : (tensor<2x2xi32>, tensor<2x2xi32>) -> tensor<2x2xi32>)",
+     {5, 11, 11, 25}},
+    {"2x2xi32",
+     R"(
+      %x = stablehlo.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>
+      %at = stablehlo.constant dense<[[2, 0], [1, 1]]> : tensor<2x2xi32>
+      %y = "stablehlo.torch_index_select"(%x, %at) {dim = -1 : i64, batch_dims = 1 : i64}
+        : (tensor<2x3xi32>, tensor<2x2xi32>) -> tensor<2x2xi32>)",
+     {3, 1, 5, 5}},
+    // A constant whose bytes follow the functions.
+    {"2xi16",
+     "%y = stablehlo.constant dense_resource<weights> : tensor<2xi16>",
+     {1, -2},
+     R"({-# dialect_resources: {builtin: {other: "0x0100000007", weights: "0x020000000100FEFF"}} #-})"},
+    // Regions that work on arrays.
+    {"2xi32",
+     R"(
+      %x = stablehlo.constant dense<[[1, 2, 3, 4, 5], [6, 7, 8, 9, 10]]> : tensor<2x5xi32>
+      %start = stablehlo.constant dense<100> : tensor<i32>
+      %y = stablehlo.reduce(%x init: %start) across dimensions = [1]
+        : (tensor<2x5xi32>, tensor<i32>) -> tensor<2xi32>
+        reducer(%a: tensor<i32>, %b: tensor<i32>) {
+          %sum = func.call @dot(%a, %b) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+          stablehlo.return %sum : tensor<i32>
+        })",
+     {115, 140},
+     sum_by_dot},
+    {"3xi32",
+     R"(
+      %x = stablehlo.constant dense<[1, 2, 3]> : tensor<3xi32>
+      %at = stablehlo.constant dense<[[1], [2], [0], [-1]]> : tensor<4x1xi32>
+      %new = stablehlo.constant dense<[[10, 20], [7, 7], [300, 400], [7, 7]]> : tensor<4x2xi32>
+      %y = "stablehlo.scatter"(%x, %at, %new) ({
+        ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+        %sum = func.call @dot(%a, %b) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+        stablehlo.return %sum : tensor<i32>
+      }) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1],
+          scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}
+        : (tensor<3xi32>, tensor<4x1xi32>, tensor<4x2xi32>) -> tensor<3xi32>)",
+     {301, 412, 23},
+     sum_by_dot},
     // Philox-4x32-10 of a zero key and counter, as its authors publish it.
     {"4xui32",
      R"(

@@ -204,6 +204,7 @@ Entries::AnyType Entries::vhlo_type(Cursor& in) {
       return tensor(in);
     case VhloType::token:
       return {ValueType{.kind = ValueType::Kind::token}};
+    case VhloType::future:
     case VhloType::tuple:
       return tuple(in);
     case VhloType::function:
@@ -215,8 +216,7 @@ Entries::AnyType Entries::vhlo_type(Cursor& in) {
     case VhloType::unranked_tensor:
       fail(subject, "tensors of unknown rank are not supported");
     case VhloType::buffer:
-    case VhloType::future:
-      fail(subject, "buffer and future types are not supported");
+      fail(subject, "buffer types are not supported");
   }
   fail(subject, "VHLO type {}, from {}, is unknown", code, file_.producer);
 }

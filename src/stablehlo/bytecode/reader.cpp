@@ -110,8 +110,9 @@ class Reader {
     }
     std::vector<std::uint64_t> result_types;
     if ((parts & has_results) != 0) result_types = in.list([&] { return in.varint(); });
-    if ((parts & has_operands) != 0)
+    if ((parts & has_operands) != 0) {
       op.operands = in.list([&] { return use(&scope, in.varint()); });
+    }
     require((parts & has_successors) == 0, subject, "{} branches to another block", op.name);
     if ((parts & has_use_list_orders) != 0) skip_use_list_orders(in, result_types.size());
     if ((parts & has_regions) != 0) op.regions = regions(in, scope);

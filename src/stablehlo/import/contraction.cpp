@@ -1,6 +1,8 @@
 // Products and convolutions. The graph's take one element type and sum in it or in a wider one;
 // StableHLO's mix types freely.
 
+#include "stablehlo/import/contraction.h"
+
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
@@ -57,24 +59,24 @@ Factors factors_by_algorithm(const SourceOp& op) {
                      algorithm_type(op, "accumulation_type"));
 }
 
-Value multiply(const SourceOp& op, Dot dot) {
-  const bool has_algorithm = op.attributes.contains("accumulation_type") &&
-                             is_float(op.operands[0].dtype()) && is_float(op.operands[1].dtype());
-  const auto [lhs, rhs, sum] = has_algorithm
-                                   ? factors_by_algorithm(op)
-                                   : factors_for(op.operands[0], op.operands[1], op.result_dtype());
-  dot.dtype = sum;
-  return convert(emit(std::move(dot), lhs, rhs), op.result_dtype());
+Value multiply_factors(Dot dot, const Factors& factors, DType result) {
+  dot.dtype = factors.sum;
+  return convert(emit(std::move(dot), factors.lhs, factors.rhs), result);
 }
 
 Value dot_general(const SourceOp& op) {
-  return multiply(op,
-                  {op.axes("lhs_batching_dimensions"), op.axes("rhs_batching_dimensions"),
-                   op.axes("lhs_contracting_dimensions"), op.axes("rhs_contracting_dimensions")});
+  const bool has_algorithm = op.attributes.contains("accumulation_type") &&
+                             is_float(op.operands[0].dtype()) && is_float(op.operands[1].dtype());
+  return multiply_factors(dot_axes(op),
+                          has_algorithm
+                              ? factors_by_algorithm(op)
+                              : factors_for(op.operands[0], op.operands[1], op.result_dtype()),
+                          op.result_dtype());
 }
 
 Value dot(const SourceOp& op) {
-  return multiply(op, {.lhs_contracting = {op.operands[0].rank() - 1}, .rhs_contracting = {0}});
+  return multiply({.lhs_contracting = {op.operands[0].rank() - 1}, .rhs_contracting = {0}},
+                  op.operands[0], op.operands[1], op.result_dtype());
 }
 
 /// `axis` becomes two, the first of which has `groups` elements.
@@ -144,6 +146,15 @@ Value convolution(const SourceOp& op) {
 Value dynamic_conv(const SourceOp& op) { return convolve(op, op.constant_operand(2)); }
 
 }  // namespace
+
+Dot dot_axes(const SourceOp& op) {
+  return {op.axes("lhs_batching_dimensions"), op.axes("rhs_batching_dimensions"),
+          op.axes("lhs_contracting_dimensions"), op.axes("rhs_contracting_dimensions")};
+}
+
+Value multiply(Dot dot, Value lhs, Value rhs, DType result) {
+  return multiply_factors(std::move(dot), factors_for(lhs, rhs, result), result);
+}
 
 Translations contraction_translations() {
   return {

@@ -62,6 +62,37 @@ Values if_op(const SourceOp& op) {
   return branch(op, select(op.operands[0], scalar(int32, 0), scalar(int32, 1)), 2);
 }
 
+/// Operands: arrays, then carries. The region gives one step of each output, then the carries.
+Values scan(const SourceOp& op) {
+  const std::vector<int64_t> segments = op.integers("operandSegmentSizes", 2, -1);
+  require(segments[0] >= 0 && segments[0] <= std::ssize(op.operands), op.name,
+          "must say how many of its operands are arrays");
+  const int axis = op.axis("dimension");
+  const Values carries(op.operands.begin() + segments[0], op.operands.end());
+  const Values stacks = map_each(std::span(op.operands).first(segments[0]),
+                                 [&](Value x) { return move_axis(x, axis, 0); });
+  const Types steps = map_each(stacks, step_type);
+  const Closure body = op.region(0, joined(steps, types_of(carries)));
+  const int outputs = static_cast<int>(std::ssize(body.graph->results()) - std::ssize(carries));
+  require(outputs >= 0 && body.captures.empty(), op.name,
+          "its region must return the carries, and use only constants from outside");
+
+  const auto rotated = [](Values values, int64_t first) {
+    std::ranges::rotate(values, values.begin() + first);
+    return values;
+  };
+  const ir::Region step = build(joined(types_of(carries), steps), [&](const Values& x) {
+    return rotated(emit_inline(*body.graph, rotated(x, std::ssize(carries))), outputs);
+  });
+  const Extent length =
+      stacks.empty() ? Extent(op.attributes.at("scan_dim_size").integer()) : stacks[0].shape()[0];
+  const Scan loop{step, length, 0, static_cast<int>(carries.size()),
+                  op.attributes.boolean_or("is_reverse", false)};
+  Values results = rotated(emit_all(loop, joined(carries, stacks)), std::ssize(carries));
+  for (Value& x : std::span(results).first(outputs)) x = move_axis(x, 0, axis);
+  return results;
+}
+
 Values barrier(const SourceOp& op) {
   return op.operands.empty() ? Values() : emit_all(Barrier{}, op.operands);
 }
@@ -76,7 +107,7 @@ Values get_tuple_element(const SourceOp& op) {
   return {first, first + std::ssize(leaves_of(tuple.members[index]))};
 }
 
-Value token(const SourceOp& /*op*/) { return zeros(leaf_type({.kind = ValueType::Kind::token})); }
+Values new_token(const SourceOp& /*op*/) { return {token()}; }
 
 }  // namespace
 
@@ -85,11 +116,12 @@ Translations control_translations() {
       {"stablehlo.while", variadic, while_op},
       {"stablehlo.case", 1, case_op},
       {"stablehlo.if", 1, if_op},
+      {"chlo.scan", variadic, scan},
       {"stablehlo.optimization_barrier", variadic, barrier},
       {"stablehlo.tuple", variadic, pass_through},
       {"stablehlo.get_tuple_element", variadic, get_tuple_element},
-      {"stablehlo.after_all", variadic, single(token)},
-      {"stablehlo.create_token", 0, single(token)},
+      {"stablehlo.after_all", variadic, new_token},
+      {"stablehlo.create_token", 0, new_token},
   };
 }
 

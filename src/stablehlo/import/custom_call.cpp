@@ -64,10 +64,8 @@ Value allocate_buffer(const SourceOp& op) { return zeros(op.result_type()); }
 /// A call that does nothing, and only keeps its operands from being optimized away.
 constexpr const char* sink = "dce_sink";
 
-[[maybe_unused]] const bool is_registered =
-    (runtime::register_target(sink, [](const runtime::Invocation&) {}), true);
-
 Values keep_alive(const SourceOp& op) {
+  runtime::register_target(sink, [](const runtime::Invocation&) {});
   return call_target(sink, op.operands, {}, {}, Effects::ordered);
 }
 

@@ -1,5 +1,5 @@
 // Ops about devices. A program runs on one, where sharding changes nothing and a collective has
-// only its own operand to work on.
+// only its own operand to work on. An asynchronous op runs where it starts.
 
 #include "ir/build.h"
 #include "stablehlo/import/scope.h"
@@ -10,19 +10,10 @@ namespace {
 
 using namespace ir;
 
-void require_one_device(const SourceOp& op, std::string_view attribute) {
-  const Attribute* groups = op.attributes.find(attribute);
-  // Groups may also be axes of a mesh, whose size the module's count of partitions has settled.
-  if (groups == nullptr || !(groups->is_elements() || groups->is_list())) return;
-  require(std::ranges::all_of(groups->integers(), [](int64_t device) { return device <= 0; }),
-          op.name,
-          "Gradix runs a program on one device and has no collectives over several; use jax.vmap "
-          "with an axis_name in place of pmap or shard_map");
-}
-
 Values collective(const SourceOp& op) {
   require_one_device(op, "replica_groups");
   Values results = op.operands;
+  if (op.attributes.boolean_or("has_dynamic_root", false) && !results.empty()) results.pop_back();
   // A reduction may widen its operands.
   for (int i = 0; Value& result : results) result = convert(result, op.result_dtype(i++));
   return results;
@@ -38,16 +29,12 @@ Value device_number(const SourceOp& /*op*/) { return scalar(uint32, 0); }
 
 Values inline_region(const SourceOp& op) {
   require(op.operation.regions.size() == 1, op.name, "needs one region");
-  return op.scope.run(op.operation.regions[0], op.operands);
+  const Region& body = op.operation.regions[0];
+  // It either takes the operands, or uses them by their names outside.
+  return op.scope.run(body, body.arguments.empty() ? Values() : op.operands);
 }
 
 Values no_results(const SourceOp& /*op*/) { return {}; }
-
-Values refuse_transfer(const SourceOp& op) {
-  fail(op.name,
-       "Gradix has no channels to the host or to other devices; pass the data as an argument or "
-       "a result, or use jax.experimental.io_callback");
-}
 
 Values refuse_quantized(const SourceOp& op) {
   fail(op.name, "Gradix has no quantized types; scale and convert to an integer or FP8 type");
@@ -60,6 +47,8 @@ Translations device_translations() {
       {"stablehlo.collective_permute", 1, single(collective_permute)},
       {"stablehlo.partition_id", 0, single(device_number)},
       {"stablehlo.replica_id", 0, single(device_number)},
+      {"stablehlo.async_start", variadic, inline_region},
+      {"stablehlo.async_done", variadic, pass_through},
       {"sdy.manual_computation", variadic, inline_region},
       {"sdy.named_computation", variadic, inline_region},
       {"sdy.sharding_group", 1, no_results},
@@ -68,10 +57,8 @@ Translations device_translations() {
     for (const char* name : names) table.push_back({name, variadic, translate});
   };
   add(collective, {"stablehlo.all_gather", "stablehlo.all_reduce", "stablehlo.all_to_all",
-                   "stablehlo.collective_broadcast", "stablehlo.cross-replica-sum",
-                   "stablehlo.reduce_scatter"});
-  add(refuse_transfer,
-      {"stablehlo.infeed", "stablehlo.outfeed", "stablehlo.recv", "stablehlo.send"});
+                   "stablehlo.collective_broadcast", "stablehlo.collective_reduce",
+                   "stablehlo.cross-replica-sum", "stablehlo.reduce_scatter"});
   add(refuse_quantized, {"stablehlo.uniform_dequantize", "stablehlo.uniform_quantize"});
   add(pass_through,
       {"builtin.unrealized_conversion_cast", "sdy.data_flow_edge", "sdy.propagation_barrier",

@@ -1,4 +1,5 @@
 #include "ir/build.h"
+#include "stablehlo/import/any_region.h"
 #include "stablehlo/import/shared.h"
 
 namespace gx::stablehlo {
@@ -69,50 +70,11 @@ Value map(const SourceOp& op) {
   return results[0];
 }
 
-std::string qualified(std::string_view name) { return fmt::format("stablehlo.{}", name); }
-
-void add_unary_ops(Translations& table) {
-  using enum UnaryKind;
-  for (const UnaryKind kind : {negate,
-                               abs,
-                               sign,
-                               not_,
-                               popcnt,
-                               count_leading_zeros,
-                               floor,
-                               ceil,
-                               round_nearest_even,
-                               round_nearest_afz,
-                               is_finite,
-                               real,
-                               imag,
-                               sqrt,
-                               rsqrt,
-                               cbrt,
-                               exp,
-                               expm1,
-                               log,
-                               log1p,
-                               logistic,
-                               tanh,
-                               sin,
-                               cos,
-                               tan}) {
-    table.push_back({qualified(name_of(kind)), 1, [kind](const SourceOp& op) {
-                       return Values{unary_op(kind, op.operands[0])};
-                     }});
-  }
-}
-
-void add_binary_ops(Translations& table) {
-  using enum BinaryKind;
-  for (const BinaryKind kind :
-       {add, subtract, multiply, divide, remainder, power, maximum, minimum, atan2, and_, or_, xor_,
-        shift_left, shift_right_logical, shift_right_arithmetic, complex}) {
-    table.push_back({qualified(name_of(kind)), 2, [kind](const SourceOp& op) {
-                       return Values{binary_op(kind, op.operands[0], op.operands[1])};
-                     }});
-  }
+/// The enumerators from the first to `last`.
+template <class Kind>
+auto kinds_through(Kind last) {
+  return map_each(axis_range(0, static_cast<int>(last) + 1),
+                  [](int number) { return static_cast<Kind>(number); });
 }
 
 }  // namespace
@@ -126,8 +88,17 @@ Translations elementwise_translations() {
       {"stablehlo.bitcast_convert", 1, single(bitcast)},
       {"stablehlo.map", variadic, single(map)},
   };
-  add_unary_ops(table);
-  add_binary_ops(table);
+  for (const UnaryKind kind : kinds_through(UnaryKind::erf_inv)) {
+    const char* dialect = kind < UnaryKind::erf ? "stablehlo" : "chlo";
+    table.push_back({fmt::format("{}.{}", dialect, name_of(kind)), 1, [kind](const SourceOp& op) {
+                       return Values{unary_op(kind, op.operands[0])};
+                     }});
+  }
+  for (const BinaryKind kind : kinds_through(BinaryKind::complex)) {
+    table.push_back({fmt::format("stablehlo.{}", name_of(kind)), 2, [kind](const SourceOp& op) {
+                       return Values{binary_op(kind, op.operands[0], op.operands[1])};
+                     }});
+  }
   return table;
 }
 

@@ -62,7 +62,6 @@ Translation broadcasting(std::string_view dialect, std::string_view plain, int o
 }  // namespace
 
 Translations formula_translations() {
-  using enum ir::UnaryKind;
   Translations table = {
       unary("sinh", math::sinh),
       unary("cosh", math::cosh),
@@ -78,9 +77,6 @@ Translations formula_translations() {
       unary("digamma", math::digamma),
       unary("bessel_i1e", math::bessel_i1e),
       unary("conj", conjugate),
-      unary("erf", [](Value x) { return ir::unary(erf, x); }),
-      unary("erfc", [](Value x) { return ir::unary(erfc, x); }),
-      unary("erf_inv", [](Value x) { return ir::unary(erf_inv, x); }),
       unary("is_inf", [](Value x) { return math::is_infinite(widened(x)); }),
       unary("is_pos_inf", [](Value x) { return math::equal(widened(x), math::infinity); }),
       unary("is_neg_inf", [](Value x) { return math::equal(widened(x), -math::infinity); }),
@@ -99,8 +95,9 @@ Translations formula_translations() {
                            "shift_right_logical", "shift_right_arithmetic", "complex", "compare"}) {
     table.push_back(broadcasting("stablehlo", name));
   }
-  for (const char* name : {"next_after", "polygamma", "zeta"})
+  for (const char* name : {"next_after", "polygamma", "zeta"}) {
     table.push_back(broadcasting("chlo", name));
+  }
   return table;
 }
 

@@ -1,6 +1,7 @@
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
+#include "stablehlo/import/any_region.h"
 #include "stablehlo/import/shared.h"
 
 namespace gx::stablehlo {
@@ -58,10 +59,10 @@ Values scatter(const SourceOp& op) {
                    op.axes("scatter_dims_to_operand_dims"), op.axes("input_batching_dims"),
                    op.axes("scatter_indices_batching_dims")},
                   combiner_of(op)};
-  const Values indices = {vector_last(op, operands[count], scatter.map)};
+  const Value indices = vector_last(op, operands[count], scatter.map);
   const Values arrays = promoted(op, operands.first(count), *scatter.combiner);
   const Values updates = promoted(op, operands.last(count), *scatter.combiner);
-  return emit_all(std::move(scatter), joined(arrays, indices, updates));
+  return emit_scatter(scatter, arrays, indices, updates);
 }
 
 }  // namespace

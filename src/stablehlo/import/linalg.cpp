@@ -82,12 +82,8 @@ Values singular_values(std::string_view name, const Values& operands, const Type
 Translate as_routine(std::string_view name) {
   return [name](const SourceOp& op) {
     Settings settings;
-    for (const std::string_view key : {"mhlo.backend_config", "backend_config"}) {
-      const Attribute* configuration = op.attributes.find(key);
-      if (configuration == nullptr || !configuration->is_dictionary()) continue;
-      for (const auto& [setting, value] : configuration->dictionary()) {
-        if (value.is_number()) settings[setting] = load(value.scalar()).index();
-      }
+    for (const auto& [setting, value] : op.configuration()) {
+      if (value.is_number()) settings[setting] = load(value.scalar()).index();
     }
     const Types results = map_each(op.result_types, &ValueType::array_type);
     const bool lacks_vectors = name.starts_with("ges") && results.size() == 5 &&

@@ -145,15 +145,14 @@ Values dynamic_rng_bit_generator(const SourceOp& op) {
 }
 
 /// `rng` has no state of its own, so each use of it takes the next key of the process.
-constexpr const char* next_key = "gradix.next_key";
-
-[[maybe_unused]] const bool is_registered = [] {
-  runtime::register_target(next_key, [](const runtime::Invocation& call) {
+Value next_key() {
+  constexpr const char* target = "gradix.next_key";
+  runtime::register_target(target, [](const runtime::Invocation& call) {
     static std::atomic<std::uint64_t> keys_taken;
     *reinterpret_cast<std::uint64_t*>(call.results[0]) = keys_taken++;
   });
-  return true;
-}();
+  return call_target(target, {}, {{uint64}}, {}, Effects::ordered)[0];
+}
 
 /// Uniform in the open interval from 0 to 1.
 Value unit_interval(Value bits, DType dtype) {
@@ -170,7 +169,7 @@ Value rng(const SourceOp& op) {
   const bool is_normal = op.attributes.at("rng_distribution").string() == "NORMAL";
   require(is_float(result.dtype) || (!is_normal && !is_complex(result.dtype)), op.name,
           "cannot draw {}", result);
-  const Value key = call_target(next_key, {}, {{uint64}}, {}, Effects::ordered)[0];
+  const Value key = next_key();
   const Value bits = draw_threefry(key, scalar(uint64, 0), result.shape, true).bits;
   const DType wide = !is_float(result.dtype) ? uint64 : arithmetic_type(result.dtype);
   const Value a = spread(convert(op.operands[0], wide), result.shape);

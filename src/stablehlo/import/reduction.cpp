@@ -3,6 +3,7 @@
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
+#include "stablehlo/import/any_region.h"
 #include "stablehlo/import/shared.h"
 
 namespace gx::stablehlo {
@@ -134,9 +135,9 @@ Value select_and_scatter(const SourceOp& op) {
 
   // A window that holds only padding chooses -1, which the scatter drops.
   const Scatter scatter{{.collapsed_axes = {0}, .indexed_axes = {0}}, combiner};
-  const Value flat =
-      emit(scatter, broadcast(initial, {count}, {}), insert_axis(chosen, chosen.rank(), 1), source);
-  return reshape(flat, x.shape());
+  const Values flat = emit_scatter(scatter, {broadcast(initial, {count}, {})},
+                                   insert_axis(chosen, chosen.rank(), 1), {source});
+  return reshape(flat[0], x.shape());
 }
 
 }  // namespace

@@ -2,20 +2,41 @@
 
 #include "ir/axes.h"
 #include "ir/build.h"
-#include "ir/checks.h"
-#include "transform/batch.h"
+#include "stablehlo/import/scope.h"
 
 namespace gx::stablehlo {
-namespace {
 
 using namespace ir;
 using enum BinaryKind;
+
+Value token() { return zeros(leaf_type({.kind = ValueType::Kind::token})); }
+
+void require_one_device(const SourceOp& op, std::string_view attribute) {
+  const Attribute* groups = op.attributes.find(attribute);
+  // Groups may also be axes of a mesh, whose size the module's count of partitions has settled.
+  if (groups == nullptr || !(groups->is_elements() || groups->is_list())) return;
+  require(std::ranges::all_of(groups->integers(), [](int64_t device) { return device <= 0; }),
+          op.name,
+          "Gradix runs a program on one device and has no collectives over several; use jax.vmap "
+          "with an axis_name in place of pmap or shard_map");
+}
+
+Value take(Value x, int axis, Value indices, int batch_axes) {
+  const Axes batch = axis_range(0, batch_axes);
+  const int after = axis + indices.rank() - batch_axes;
+  const Axes windows =
+      joined(axis_range(batch_axes, axis), axis_range(after, after + x.rank() - axis - 1));
+  Extents sizes = x.shape();
+  for (const int single_axis : joined(batch, Axes{axis})) sizes[single_axis] = 1;
+  return emit(Gather{{windows, {axis}, {axis}, batch, batch}, sizes}, x,
+              insert_axis(indices, indices.rank(), 1));
+}
 
 bool is_monoid(std::optional<BinaryKind> kind) {
   return contains(std::array{add, multiply, maximum, minimum, and_, or_, xor_}, kind);
 }
 
-}  // namespace
+Type step_type(Value stack) { return {stack.dtype(), erased(stack.shape(), 0)}; }
 
 Value spread(Value x, const Extents& shape) { return x.rank() == 0 ? broadcast(x, shape, {}) : x; }
 
@@ -63,40 +84,6 @@ Values promoted(const SourceOp& op, std::span<const Value> values, const Graph& 
     converted.push_back(convert(value, to));
   }
   return converted;
-}
-
-Values apply_elementwise(const ir::Region& region, const Values& arrays) {
-  require_same_shapes("map", types_of(arrays));
-  require_takes("map", "region", region, map_each(arrays, [](Value x) { return Type{x.dtype()}; }));
-  const Extents& shape = arrays[0].shape();
-  const Extent count = product(shape);
-  const transform::Batch& batch =
-      transform::batch(region, transform::BatchAxes(arrays.size(), 0), count,
-                       transform::Mask(region->results().size(), true));
-  const Values flat = map_each(arrays, [&](Value x) { return reshape(x, {count}); });
-  return map_each(emit_inline(*batch.graph, flat), [&](Value x) { return reshape(x, shape); });
-}
-
-Values reduce_from(const Values& arrays, const Values& initial, Axes axes,
-                   const ir::Region& combiner) {
-  std::ranges::sort(axes);
-  const Reduce op{axes, combiner};
-  const Extents shape = op.infer(types_of(joined(arrays, initial)))[0].shape;
-  const auto start_from_initial = [&](const Values& totals) {
-    const Values starts = map_each(initial, [&](Value x) { return spread(x, shape); });
-    return apply_elementwise(combiner, joined(starts, totals));
-  };
-  if (const std::optional<BinaryKind> kind = combiner_kind(*combiner); is_monoid(kind)) {
-    const Value total = reduce(*kind, arrays[0], axes);
-    const auto* known = initial[0].node->op.as<Constant>();
-    if (known != nullptr && known->literal == identity_of(*kind, total.dtype())) return {total};
-    return {binary(*kind, spread(initial[0], shape), total)};
-  }
-  // The specification lets the initial values enter any number of times, but at least once.
-  if (product(pick(arrays[0].shape(), axes)) == 1) {
-    return start_from_initial(map_each(arrays, [&](Value x) { return reshape(x, shape); }));
-  }
-  return emit_all(op, joined(arrays, initial));
 }
 
 }  // namespace gx::stablehlo

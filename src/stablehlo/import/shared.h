@@ -13,6 +13,20 @@ inline Translate single(ir::Value (*translate)(const SourceOp&)) {
   return [translate](const SourceOp& op) { return ir::Values{translate(op)}; };
 }
 
+ir::Value token();
+
+/// Throws if the attribute, such as `replica_groups`, names any device but the first.
+void require_one_device(const SourceOp& op, std::string_view attribute);
+
+/// The slices of `x` along an axis that the indices name. The first axes of both may be a batch.
+ir::Value take(ir::Value x, int axis, ir::Value indices, int batch_axes = 0);
+
+/// Whether the op is associative and commutative, and has an identity.
+bool is_monoid(std::optional<ir::BinaryKind> kind);
+
+/// What one step of a Scan gets of a stack.
+Type step_type(ir::Value stack);
+
 /// A scalar repeated to this shape. Any other value is returned as it is.
 ir::Value spread(ir::Value x, const Extents& shape);
 
@@ -30,12 +44,5 @@ ir::Region combiner_of(const SourceOp& op, int index = 0);
 /// The values in the element types that the combiner takes, which may be wider than theirs.
 ir::Values promoted(const SourceOp& op, std::span<const ir::Value> values,
                     const ir::Graph& combiner);
-
-/// Emits a region of scalars over whole arrays of one shape.
-ir::Values apply_elementwise(const ir::Region& region, const ir::Values& arrays);
-
-/// StableHLO's reduction, whose initial values need not be the combiner's identity.
-ir::Values reduce_from(const ir::Values& arrays, const ir::Values& initial, Axes axes,
-                       const ir::Region& combiner);
 
 }  // namespace gx::stablehlo

@@ -3,6 +3,7 @@
 #include "ir/axes.h"
 #include "ir/build.h"
 #include "ir/checks.h"
+#include "stablehlo/import/any_region.h"
 #include "stablehlo/import/shared.h"
 
 namespace gx::stablehlo {
@@ -14,11 +15,11 @@ Values sort(const SourceOp& op) {
   const int64_t rank = op.operand(0).rank();
   const int64_t axis = op.attributes.integer_or("dimension", -1);
   require(axis >= -rank && axis < rank, op.name, "{} has no axis {}", op.operand(0).type(), axis);
-  return emit_all(Sort{static_cast<int>((axis + rank) % rank), op.scalar_region(0)}, op.operands);
+  return emit_sort({static_cast<int>((axis + rank) % rank), op.scalar_region(0)}, op.operands);
 }
 
 Values first_sorted(const Sort& order, const Values& arrays, Extent count) {
-  return map_each(emit_all(order, arrays),
+  return map_each(emit_sort(order, arrays),
                   [&](Value sorted) { return slice_axis(sorted, order.axis, {0, count}); });
 }
 
@@ -58,12 +59,6 @@ Extent scalar_operand(const SourceOp& op, int index) {
 
 Values dynamic_top_k(const SourceOp& op) { return largest(op, scalar_operand(op, 1)); }
 
-/// The attributes that a custom call carries for its target.
-const Attributes& configuration(const SourceOp& op) {
-  const Attribute* apart = op.attributes.find("mhlo.backend_config");
-  return (apart != nullptr ? *apart : op.attributes.at("backend_config")).dictionary();
-}
-
 Values legacy_top_k(const SourceOp& op) {
   return largest(op, op.attributes.at("mhlo.attributes").dictionary().at("k").integer());
 }
@@ -71,7 +66,7 @@ Values legacy_top_k(const SourceOp& op) {
 /// The exact answer, which meets every recall target. Operands: arrays, then as many initial
 /// values.
 Values approximate_top_k(const SourceOp& op) {
-  const int64_t axis = configuration(op).at("reduction_dim").integer();
+  const int64_t axis = op.configuration().at("reduction_dim").integer();
   require(axis >= 0 && axis < op.operand(0).rank(), op.name, "{} has no axis {}",
           op.operand(0).type(), axis);
   const Values arrays(op.operands.begin(), op.operands.begin() + std::ssize(op.operands) / 2);

@@ -122,6 +122,15 @@ std::vector<int64_t> SourceOp::integers(std::string_view attribute, int count,
   return values;
 }
 
+const Attributes& SourceOp::configuration() const {
+  for (const std::string_view key : {"mhlo.backend_config", "backend_config"}) {
+    const Attribute* found = attributes.find(key);
+    if (found != nullptr && found->is_dictionary()) return found->dictionary();
+  }
+  static const Attributes none;
+  return none;
+}
+
 Closure SourceOp::region(int index, std::span<const Type> arguments) const {
   return scope.close(region_at(*this, index), arguments);
 }

@@ -48,6 +48,9 @@ struct SourceOp {
   /// Exactly `count` integers, which all are `absent` if the attribute is.
   std::vector<int64_t> integers(std::string_view attribute, int count, int64_t absent) const;
 
+  /// The attributes that a custom call carries for its target; perhaps none.
+  const Attributes& configuration() const;
+
   /// A region, applied to arguments of these types.
   Closure region(int index, std::span<const Type> arguments) const;
   /// The element types that a region takes.
@@ -83,6 +86,7 @@ const Translation* find_translation(std::string_view name);
 Translations contraction_translations();
 Translations control_translations();
 Translations custom_call_translations();
+Translations deprecated_translations();
 Translations device_translations();
 Translations elementwise_translations();
 Translations formula_translations();
@@ -90,8 +94,10 @@ Translations indexing_translations();
 Translations linalg_translations();
 Translations movement_translations();
 Translations normalization_translations();
+Translations ragged_dot_translations();
 Translations random_translations();
 Translations reduction_translations();
 Translations sort_translations();
+Translations transfer_translations();
 
 }  // namespace gx::stablehlo

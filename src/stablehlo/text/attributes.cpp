@@ -92,7 +92,7 @@ ValueType AttributeReader::tensor_type() {
 ValueType AttributeReader::type() {
   const Nested nested(depth_);
   if (in_.accept("tensor")) return tensor_type();
-  if (in_.accept("tuple")) {
+  if (in_.accept("tuple") || in_.accept("!stablehlo.future")) {
     ValueType tuple{.kind = ValueType::Kind::tuple};
     in_.bracketed("<", ">", [&] { tuple.members.push_back(type()); });
     return tuple;
@@ -135,7 +135,7 @@ Attribute AttributeReader::attribute() {
   if (word == "dense") return dense();
   if (word == "array") return array();
   if (word == "true" || word == "false" || word == "unit") return Attribute(word != "false");
-  require(word != "dense_resource", subject, "a constant's elements are left out of the text");
+  if (word == "dense_resource") return resource();
   if (word != "loc" && !in_.sees("<")) return Attribute(std::string(word));
   in_.skip_brackets();
   return {};
@@ -170,6 +170,39 @@ Attribute AttributeReader::dense() {
   in_.expect(">");
   in_.seek(end);
   return value;
+}
+
+// The resources end the file: {-# dialect_resources: { builtin: { name: "0x...", ... } } #-}
+void AttributeReader::find_resources() {
+  const size_t use = in_.position();
+  if (!in_.seek_last("dialect_resources:")) return;
+  in_.bracketed("{", "}", [&] {
+    const bool is_builtin = in_.key() == "builtin";
+    in_.expect(":");
+    if (!is_builtin) return in_.skip_brackets();
+    in_.bracketed("{", "}", [&] {
+      std::string name = in_.key();
+      in_.expect(":");
+      resources_.emplace(std::move(name), bytes_from(in_.string()));
+    });
+  });
+  in_.seek(use);
+}
+
+Attribute AttributeReader::resource() {
+  constexpr size_t alignment_bytes = 4;  // They precede the elements.
+  in_.expect("<");
+  const std::string name = in_.key();
+  in_.expect(">");
+  in_.expect(":");
+  const ValueType tensor = type();
+  if (resources_.empty()) find_resources();
+  const auto found = resources_.find(name);
+  require(found != resources_.end() && found->second.size() >= alignment_bytes, subject,
+          "the elements of the constant `{}` are left out of the text", name);
+  const auto bytes = std::string_view(found->second).substr(alignment_bytes);
+  budget_.spend(std::ssize(bytes));
+  return Attribute(elements_from_bytes(tensor, bytes));
 }
 
 Attribute AttributeReader::array() {

@@ -40,6 +40,8 @@ class AttributeReader {
   ValueType tensor_type();
   Attribute number();
   Attribute dense();
+  void find_resources();
+  Attribute resource();
   Attribute array();
   Attribute dialect_attribute();
   Attributes named_values();
@@ -47,6 +49,7 @@ class AttributeReader {
   Scanner& in_;
   Budget& budget_;
   std::unordered_map<std::string_view, size_t> aliases_;  // The positions of their definitions.
+  std::unordered_map<std::string, std::string> resources_;
   int depth_ = 0;
 };
 

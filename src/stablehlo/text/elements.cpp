@@ -52,6 +52,8 @@ void read_nested(Scanner& in, std::span<const int64_t> shape, const ir::Literal&
   in.expect("]");
 }
 
+}  // namespace
+
 std::string bytes_from(std::string_view hexadecimal) {
   require(hexadecimal.starts_with("0x"), subject, "a tensor's bytes must start with 0x");
   std::string bytes;
@@ -60,8 +62,6 @@ std::string bytes_from(std::string_view hexadecimal) {
   }
   return bytes;
 }
-
-}  // namespace
 
 void read_element(Scanner& in, const ir::Literal& into, int64_t at) {
   const DType dtype = into.type().dtype;

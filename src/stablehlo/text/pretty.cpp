@@ -59,6 +59,7 @@ Reader::ValueTypes Reader::pretty(Operation& op) {
   op.name = qualified(in_.word());
   if (op.name == "stablehlo.reduce") return reduce(op);
   if (op.name == "stablehlo.while") return while_loop(op);
+  if (op.name == "chlo.scan") return scan(op);
   if (op.name == "builtin.module" || op.name == "func.func") {
     op.name == "func.func" ? function(op) : module(op);
     return {};
@@ -267,6 +268,20 @@ Reader::ValueTypes Reader::while_loop(Operation& op) {
     op.regions.push_back(region(carried));
   }
   return map_each(carried, &Argument::type);
+}
+
+Reader::ValueTypes Reader::scan(Operation& op) {
+  operands(op);
+  const int64_t arrays = std::ssize(op.operands);
+  in_.expect("inits");
+  operands(op);
+  const Attribute::List counts = {Attribute(arrays), Attribute(std::ssize(op.operands) - arrays)};
+  add_attribute(op, "operandSegmentSizes", Attribute(counts));
+  item(op);
+  if (in_.accept("attributes")) optional_attributes(op);
+  op.regions.push_back(region());
+  in_.expect(":");
+  return signature(op);
 }
 
 /// Reads the operands and the region of an op of the sdy dialect, and passes over its shardings.

@@ -17,6 +17,8 @@ Source Reader::read() && {
   while (!in_.at_end()) {
     if (in_.sees("#") || in_.sees("!")) {
       attributes_.define_alias();
+    } else if (in_.sees("{-#")) {
+      in_.skip_brackets();  // Resources, which are read where they are used.
     } else {
       source_.top.operations.push_back(operation());
     }

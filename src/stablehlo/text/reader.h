@@ -50,6 +50,7 @@ class Reader {
   void function(Operation& op);
   ValueTypes reduce(Operation& op);
   ValueTypes while_loop(Operation& op);
+  ValueTypes scan(Operation& op);
   void sharding_arguments(Operation& op);
   void item(Operation& op);
   void keyword_item(Operation& op, std::string_view keyword);

@@ -41,6 +41,12 @@ char Scanner::peek() {
   return here();
 }
 
+bool Scanner::seek_last(std::string_view text) {
+  const size_t found = source_.rfind(text);
+  if (found != std::string_view::npos) at_ = found + text.size();
+  return found != std::string_view::npos;
+}
+
 bool Scanner::sees(std::string_view token) {
   if (peek() != token[0] || !source_.substr(at_).starts_with(token)) return false;
   const size_t end = at_ + token.size();

@@ -19,6 +19,8 @@ class Scanner {
   std::string_view source() const { return source_; }
   size_t position() const { return at_; }
   void seek(size_t position) { at_ = position; }
+  /// Moves past the last occurrence of the text, if there is one.
+  bool seek_last(std::string_view text);
   /// The line of the position, counted from 1. It is quick if positions only grow.
   int line();
   int column() const;
