@@ -5,8 +5,8 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ _live: weakref.WeakValueDictionary[int, "Callback"] = weakref.WeakValueDictionar
 class Callback:
     """It can be called for as long as something, such as an executable, refers to it."""
 
-    function: Callable[..., Sequence[Any]]
+    function: Callable[..., Any]
     operands: Sequence[jax.core.ShapedArray]
     results: Sequence[jax.core.ShapedArray]
 
@@ -29,8 +29,10 @@ class Callback:
         self.number = next(_numbers)
         _live[self.number] = self
 
-    def __call__(self, *arguments: Array) -> list[Array]:
-        values = [np.asarray(value) for value in self.function(*arguments)]
+    def __call__(self, operands: list[Array], results: list[Array]) -> None:
+        """Takes views of the program's memory."""
+        # The function may keep its arguments, while the program reuses their memory.
+        values = [np.asarray(value) for value in self.function(*map(np.copy, operands))]
         if len(values) != len(self.results):
             raise RuntimeError(
                 "Mismatched number of outputs from callback. "
@@ -47,7 +49,45 @@ class Callback:
                         f"Incorrect output {what} for return value #{i}: "
                         f"Expected: {expected}, Actual: {actual}"
                     )
-        return values
+            results[i][...] = value
+
+
+class Buffer(Array):
+    """What `jax.experimental.buffer_callback` hands to its function in place of an array."""
+
+    @property
+    def writeable(self) -> bool:
+        return self.flags.writeable
+
+
+@dataclass
+class ExecutionContext:
+    stage: object
+
+    @property
+    def stream(self) -> NoReturn:
+        raise jax.errors.JaxRuntimeError("XLA FFI GPU context is not available")
+
+
+@dataclass(eq=False)
+class InPlaceCallback(Callback):
+    """Its function takes a context, the results and the operands, and fills the results."""
+
+    aliases: dict[int, int] = field(default_factory=dict)
+    """The result whose memory each of these operands is in."""
+
+    def __call__(self, operands: list[Array], results: list[Array]) -> None:
+        from jax.experimental.buffer_callback import ExecutionStage
+
+        for operand, result in self.aliases.items():
+            results[result][...] = operands[operand]
+            operands[operand] = results[result]
+        arguments = [array.view(Buffer) for array in operands]
+        for argument in arguments:
+            argument.flags.writeable = False
+        outputs = [array.view(Buffer) for array in results]
+        if self.function(ExecutionContext(ExecutionStage.EXECUTE), outputs, arguments) is not None:
+            raise ValueError("buffer_callback callback must not return any values.")
 
 
 def _view(address: int | None, aval: jax.core.ShapedArray) -> Array:
@@ -62,7 +102,7 @@ def call_back(number: int, operands: Sequence[int | None], results: Sequence[int
     callback = _live.get(number)
     if callback is None:
         raise RuntimeError("the callback belongs to another process or to a deleted function")
-    # The function may keep its arguments, while the program reuses their memory.
-    arguments = [_view(operands[i], aval).copy() for i, aval in enumerate(callback.operands)]
-    for i, value in enumerate(callback(*arguments)):
-        _view(results[i], callback.results[i])[...] = value
+    callback(
+        [_view(operands[i], aval) for i, aval in enumerate(callback.operands)],
+        [_view(results[i], aval) for i, aval in enumerate(callback.results)],
+    )

@@ -32,6 +32,7 @@ _PRIVATE_NAMES = {
         "LoweringRuleContext",
         "custom_call",
         "lower_jaxpr_to_module",
+        "set_sharding",
     ],
     "jax._src.pjit": ["_run_python_pjit"],
     "jax._src.source_info_util": ["register_exclusion"],
@@ -44,14 +45,16 @@ _PRIVATE_NAMES = {
         "register_plugin",
     ],
     "jaxlib._jax": ["dlpack_managed_tensor_to_buffer"],
-    "jaxlib.xla_client": ["_custom_callback", "register_custom_call_target"],
+    "jaxlib.xla_client": [
+        "_custom_callback",
+        "_custom_type_id",
+        "register_custom_call_target",
+        "register_custom_type",
+    ],
 }
 
 _LAPACK_PRIMITIVES = {"geqrf", "householder_product", "lu", "ormqr", "svd", "tridiagonal_solve"}
 """These have portable rules, but the CPU's call LAPACK, which is faster and more accurate."""
-
-_BRANCH_PLATFORMS = {"cond": "branches_platforms", "platform_index": "platforms"}
-"""The parameter in which each of these primitives lists the platforms of its branches."""
 
 library: Library
 """Set by `register`."""
@@ -145,33 +148,33 @@ def _adapt_lowering() -> None:
     mlir._platforms_with_donation.append(PLATFORM)
     cpu_rules = mlir._platform_specific_lowerings["cpu"]
 
+    def rule_for(primitive: Any) -> Any:
+        portable = mlir._lowerings.get(primitive)
+        if portable and (adapted := _ADAPTED_RULES.get(primitive.name)):
+            return dataclasses.replace(portable, rule=functools.partial(adapted, portable.rule))
+        # A primitive that has no portable rule, such as `debug_print`, takes the CPU's.
+        takes_cpu_rule = not portable or primitive.name in _LAPACK_PRIMITIVES
+        return cpu_rules.get(primitive) if takes_cpu_rule else None
+
     class Rules(collections.UserDict[Any, Any]):
-        """A primitive that has no portable rule, such as `debug_print`, takes the CPU's."""
+        """Rules are found on demand, since modules that define primitives may be imported later."""
 
         def __contains__(self, primitive: object) -> bool:
-            return super().__contains__(primitive) or (
-                primitive in cpu_rules and primitive not in mlir._lowerings
-            )
+            return super().__contains__(primitive) or rule_for(primitive) is not None
 
         def __missing__(self, primitive: object) -> Any:
             if primitive not in self:
                 raise KeyError(primitive)
-            return cpu_rules[primitive]
+            return rule_for(primitive)
 
-    rules = Rules(mlir._platform_specific_lowerings[PLATFORM])
-    rules.update({p: rule for p, rule in cpu_rules.items() if p.name in _LAPACK_PRIMITIVES})
-    for primitive, entry in mlir._lowerings.items():
-        if parameter := _BRANCH_PLATFORMS.get(primitive.name):
-            rule = functools.partial(_with_cpu_branch, entry.rule, parameter)
-            rules[primitive] = dataclasses.replace(entry, rule=rule)
-    mlir._platform_specific_lowerings[PLATFORM] = rules
+    mlir._platform_specific_lowerings[PLATFORM] = Rules(mlir._platform_specific_lowerings[PLATFORM])
     for module in (_private("callback"), jax.interpreters.mlir):
         if hasattr(module, "emit_python_callback"):
             _wrap(module, "emit_python_callback", _emit_callback)
 
 
 def _with_cpu_branch(
-    rule: Callable[..., Any], parameter: str, *arguments: Any, **parameters: Any
+    parameter: str, rule: Callable[..., Any], *arguments: Any, **parameters: Any
 ) -> Any:
     """`lax.platform_dependent` takes the branch for Gradix, or else that for the CPU."""
     branches = parameters.get(parameter)
@@ -182,24 +185,68 @@ def _with_cpu_branch(
     return rule(*arguments, **parameters)
 
 
+def _with_cpu_artifact(rule: Callable[..., Any], ctx: Any, *operands: Any, exported: Any) -> Any:
+    """A function that was exported for the CPU, and not for Gradix, runs on Gradix."""
+    if PLATFORM not in exported.platforms and "cpu" not in ctx.module_context.platforms:
+        platforms = tuple(PLATFORM if name == "cpu" else name for name in exported.platforms)
+        exported = dataclasses.replace(exported, platforms=platforms)
+    return rule(ctx, *operands, exported=exported)
+
+
+def _lower_fma(_: object, ctx: Any, *operands: Any) -> Any:
+    """The op is newer than the version of StableHLO that the plugin asks for."""
+    mlir = _private("mlir")
+    (aval,) = ctx.avals_out
+    operands = mlir.multi_broadcast_in_dim(ctx, operands, ctx.avals_in, aval.shape, aval.sharding)
+    types = [operands[0].type]
+    return mlir.custom_call("stablehlo.fma", result_types=types, operands=operands).results
+
+
+def _lower_buffer_callback(_: object, ctx: Any, *operands: Any, **parameters: Any) -> Any:
+    def function(context: object, results: list[Any], arguments: list[Any]) -> Any:
+        positional, keywords = parameters["in_tree"].unflatten(arguments)
+        outputs = parameters["out_tree"].unflatten(results)
+        return parameters["callback"](context, outputs, *positional, **keywords)
+
+    aliases = dict(parameters["input_output_aliases"])
+    entry = callbacks.InPlaceCallback(function, ctx.avals_in, ctx.avals_out, aliases)
+    return _call_python(ctx, entry, operands, parameters["has_side_effect"]).results
+
+
+_ADAPTED_RULES: dict[str, Callable[..., Any]] = {
+    "buffer_callback": _lower_buffer_callback,
+    "call_exported": _with_cpu_artifact,
+    "cond": functools.partial(_with_cpu_branch, "branches_platforms"),
+    "fma": _lower_fma,
+    "platform_index": functools.partial(_with_cpu_branch, "platforms"),
+}
+"""By the name of the primitive. Each takes the portable rule first."""
+
+
 def _avoid_newer_ops() -> None:
     """Keeps later releases of JAX to the version of StableHLO that the plugin asks for."""
-    mlir = _private("mlir")
 
     def is_forward_compat(original: Callable[..., bool], ctx: Any) -> bool:
         return PLATFORM in ctx.module_context.platforms or original(ctx)
 
-    def fma(ctx: Any, *operands: Any) -> Any:
-        (aval,) = ctx.avals_out
-        operands = mlir.multi_broadcast_in_dim(
-            ctx, operands, ctx.avals_in, aval.shape, aval.sharding
-        )
-        types = [operands[0].type]
-        return mlir.custom_call("stablehlo.fma", result_types=types, operands=operands).results
+    _wrap(_private("mlir").LoweringRuleContext, "is_forward_compat", is_forward_compat)
 
-    _wrap(mlir.LoweringRuleContext, "is_forward_compat", is_forward_compat)
-    if primitive := getattr(jax.lax, "fma_p", None):
-        mlir.register_lowering(primitive, fma, platform=PLATFORM)
+
+def _call_python(
+    ctx: Any, entry: callbacks.Callback, operands: Sequence[Any], has_side_effect: bool
+) -> Any:
+    mlir = _private("mlir")
+    ctx.module_context.add_host_callback(entry)
+    return mlir.custom_call(
+        "gradix.python",
+        result_types=[
+            mlir.ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype))
+            for aval in entry.results
+        ],
+        operands=operands,
+        has_side_effect=has_side_effect,
+        backend_config=str(entry.number),
+    )
 
 
 def _emit_callback(
@@ -214,20 +261,11 @@ def _emit_callback(
 ) -> Any:
     if tuple(ctx.module_context.platforms) != (PLATFORM,):
         return original(ctx, callback, token, operands, operand_avals, result_avals, **options)
-    mlir = _private("mlir")
     entry = callbacks.Callback(callback, operand_avals, result_avals)
-    ctx.module_context.add_host_callback(entry)
     # Gradix keeps effects in the program's order, so the token need not pass through the call.
-    call = mlir.custom_call(
-        "gradix.python",
-        result_types=[
-            mlir.ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype))
-            for aval in result_avals
-        ],
-        operands=operands,
-        has_side_effect=options["has_side_effect"],
-        backend_config=str(entry.number),
-    )
+    call = _call_python(ctx, entry, operands, options["has_side_effect"])
+    if (sharding := options.get("sharding")) is not None:
+        _private("mlir").set_sharding(ctx.module_context, call, sharding)
     return call.results, token, entry
 
 
@@ -314,12 +352,22 @@ def _adapt_ffi() -> None:
         if platform in ("cpu", "Host", PLATFORM) and api_version == 1:
             library.register_ffi(name, fn)
 
+    def register_type(
+        original: Callable[..., None], name: str, capsules: Any, platform: str = "cpu"
+    ) -> None:
+        original(name, capsules, platform)
+        if platform in ("cpu", "Host", PLATFORM):
+            library.register_ffi_type(capsules)
+
     # No client exists yet, so all that was registered so far still waits for one.
     for platform in ("Host", PLATFORM):
         for name, handler, api_version, *_ in client._custom_callback.get(platform, []):
             if api_version == 1:
                 library.register_ffi(name, handler)
+        for _, capsules in client._custom_type_id.get(platform, []):
+            library.register_ffi_type(capsules)
     _wrap(client, "register_custom_call_target", register_target)
+    _wrap(client, "register_custom_type", register_type)
 
 
 def _mark_unjitted_calls() -> None:

@@ -19,6 +19,10 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+def _pointer_in(capsule: object) -> ctypes.c_void_p:
+    return ctypes.c_void_p(_capsule_pointer(capsule, _capsule_name(capsule)) if capsule else None)
+
+
 class Library:
     def __init__(self, path: Path) -> None:
         self._functions = ctypes.CDLL(str(path))
@@ -49,9 +53,13 @@ class Library:
     def register_ffi(self, name: str, handler: object) -> None:
         """Takes a capsule, or a mapping from stages to capsules, as `jax.ffi` does."""
         stages = handler if isinstance(handler, Mapping) else {"execute": handler}
-        capsules = [stages.get(stage) for stage in _FFI_STAGES]
-        pointers = [_capsule_pointer(c, _capsule_name(c)) if c else None for c in capsules]
+        pointers = [_pointer_in(stages.get(stage)) for stage in _FFI_STAGES]
         self._functions.gradix_register_ffi(name.encode(), (ctypes.c_void_p * 4)(*pointers))
+
+    def register_ffi_type(self, capsules: Mapping[str, object]) -> None:
+        """Takes what `jax.ffi.register_ffi_type` does."""
+        pointers = (_pointer_in(capsules[key]) for key in ("type_id", "type_info"))
+        self._functions.gradix_register_ffi_type(*pointers)
 
     def text_of(self, serialized_executable: bytes) -> str:
         """The optimized graph of an executable."""

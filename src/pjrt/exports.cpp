@@ -3,6 +3,7 @@
 #include <array>
 
 #include "driver/compile.h"
+#include "pjrt/ffi_services.h"
 #include "pjrt/interrupt.h"
 #include "pjrt/program.h"
 #include "pjrt/python.h"
@@ -71,6 +72,10 @@ void gradix_end_callback(CallbackOutcome* outcome, const char* error) {
 
 void gradix_register_ffi(const char* name, const FfiHandler* handler) {
   register_ffi_handler(name, *handler);
+}
+
+void gradix_register_ffi_type(int64_t* id, const ffi::TypeInfo* info) {
+  ffi::register_type(id, *info);
 }
 
 /// Hands `receive` the text, or else the reason why there is none.

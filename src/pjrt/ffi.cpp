@@ -12,6 +12,7 @@
 #include "ir/scalar.h"
 #include "pjrt/ffi_services.h"
 #include "pjrt/shape.h"
+#include "stablehlo/import/scope.h"
 
 namespace gx::pjrt {
 namespace {
@@ -76,8 +77,9 @@ class Dictionary {
   void add(const Attribute& value) {
     using enum ffi::AttributeKind;
     if (value.is_string()) return add(string, keep(c::Text(value.string())));
-    if (value.is_dictionary())
+    if (value.is_dictionary()) {
       return add(dictionary, &keep(Dictionary(value.dictionary()))->view());
+    }
     if (value.is_elements() || value.is_list()) {
       const ir::Literal& all =
           *keep(value.is_list() ? pack(value.list()) : value.elements().expand());
@@ -111,7 +113,9 @@ struct Slot {
   Axes order;
 };
 
-Slot make_slot(const Type& type, bool is_token, const Attribute* layouts, size_t number) {
+Slot make_slot(const Type& type, const ValueType& declared, const Attribute* layouts,
+               size_t number) {
+  const bool is_token = declared.kind == ValueType::Kind::token;
   Axes order = axis_range(0, type.rank());
   if (layouts != nullptr && !is_token && number < layouts->list().size()) {
     const std::vector<int64_t> minor_to_major = layouts->list()[number].integers();
@@ -148,29 +152,20 @@ class BufferList {
   std::vector<const ffi::Buffer*> items_;
 };
 
-stablehlo::Attributes configuration_of(const SourceOp& op) {
-  for (const std::string_view name : {"mhlo.backend_config", "backend_config"}) {
-    const Attribute* found = op.attributes.find(name);
-    if (found != nullptr && found->is_dictionary()) return found->dictionary();
-  }
-  return {};
-}
-
 }  // namespace
 
 class FfiCall {
  public:
   FfiCall(const SourceOp& op, const FfiHandler& handler)
-      : name_(op.name), handler_(handler), attributes_(configuration_of(op)) {
-    for (size_t i = 0; i < op.operands.size(); ++i) {
-      const Type& type = op.operands[i].type();
-      const bool is_token = type == Type{bool_, {0}};
-      operands_.push_back(make_slot(type, is_token, op.attributes.find("operand_layouts"), i));
+      : name_(op.name), handler_(handler), attributes_(op.configuration()) {
+    for (const ValueType& declared : op.scope.leaf_types(op.operation.operands)) {
+      const size_t i = operands_.size();
+      operands_.push_back(
+          make_slot(op.operands[i].type(), declared, op.attributes.find("operand_layouts"), i));
     }
-    for (size_t i = 0; i < op.result_types.size(); ++i) {
-      const bool is_token = op.result_types[i].kind == ValueType::Kind::token;
-      const Type type = is_token ? Type{bool_, {0}} : op.result_types[i].array_type();
-      results_.push_back(make_slot(type, is_token, op.attributes.find("result_layouts"), i));
+    for (const ValueType& declared : op.result_types) {
+      results_.push_back(make_slot(stablehlo::leaf_type(declared), declared,
+                                   op.attributes.find("result_layouts"), results_.size()));
     }
     if (const Attribute* aliases = op.attributes.find("output_operand_aliases")) {
       for (const Attribute& alias : aliases->list()) add_alias(alias.dictionary());

@@ -71,6 +71,10 @@ struct FailFuture : c::On<Future> {
   Failure* failure;
 };
 
+struct TypeInfo : Header {
+  void (*destroy)(void* state);
+};
+
 struct State : c::On<Context> {
   Stage stage;
   const int64_t* type;

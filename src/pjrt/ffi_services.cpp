@@ -1,6 +1,8 @@
 #include "pjrt/ffi_services.h"
 
 #include <cstdlib>
+#include <map>
+#include <mutex>
 
 #include "base/error.h"
 #include "pjrt/event.h"
@@ -9,6 +11,29 @@ namespace gx::pjrt::ffi {
 namespace {
 
 constexpr Failure* success = nullptr;
+
+/// Handlers name a type by the address of its number.
+struct StateTypes {
+  static StateTypes& all() {
+    static auto* const types = new StateTypes;
+    return *types;
+  }
+
+  std::mutex mutex;
+  std::map<const int64_t*, TypeInfo> by_id;
+};
+
+Failure* set_state(State* set) {
+  StateTypes& types = StateTypes::all();
+  const std::scoped_lock lock(types.mutex);
+  const auto found = types.by_id.find(set->type);
+  if (found == types.by_id.end()) {
+    return new Failure(c::Code::invalid_argument,
+                       "the type of the state is not registered with jax.ffi.register_ffi_type");
+  }
+  set->self->states[static_cast<int>(set->stage)].reset(set->state, found->second.destroy);
+  return success;
+}
 
 Failure* unavailable(void* /*arguments*/) {
   return new Failure(c::Code::unimplemented, "Gradix gives handlers no streams and no user data");
@@ -26,12 +51,9 @@ constexpr Api api = {
     unavailable,
     unavailable,
     unavailable,
-    [](State* set) {
-      set->self->states[static_cast<int>(set->stage)] = set->state;
-      return success;
-    },
+    set_state,
     [](State* get) {
-      get->state = get->self->states[static_cast<int>(get->stage)];
+      get->state = get->self->states[static_cast<int>(get->stage)].get();
       return get->state != nullptr ? success : new Failure(c::Code::internal, "no state was set");
     },
     [](Allocate* allocate) {
@@ -75,6 +97,12 @@ constexpr Api api = {
 };
 
 }  // namespace
+
+void register_type(int64_t* id, const TypeInfo& info) {
+  if (*id == 0) *id = reinterpret_cast<std::intptr_t>(id);
+  const std::scoped_lock lock(StateTypes::all().mutex);
+  StateTypes::all().by_id[id] = info;
+}
 
 void invoke(std::string_view name, Handler handler, Frame frame) {
   frame.api = &api;

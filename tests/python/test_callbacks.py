@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import os
 import subprocess
 from pathlib import Path
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import checkify, io_callback
+from jax.experimental.buffer_callback import buffer_callback
 from numpy.testing import assert_array_equal
 
 FAILURES = (jax.errors.JaxRuntimeError, ValueError)
@@ -64,6 +66,20 @@ def test_a_failed_callback_fails_the_call(function: Any, message: str) -> None:
         jax.jit(lambda x: jax.pure_callback(function, x, x))(1.0).block_until_ready()
 
 
+def test_a_buffer_callback_fills_its_results_in_place() -> None:
+    def accumulate(context: Any, out: Any, total: Any, *, step: Any) -> None:
+        assert not total.writeable
+        assert np.shares_memory(total, out["total"])
+        np.asarray(out["total"])[...] += step
+        np.from_dlpack(out["twice"])[...] = 2 * np.asarray(step)
+
+    x = jnp.arange(3.0)
+    call = buffer_callback(accumulate, {"total": x, "twice": x}, input_output_aliases={0: 0})
+    out = jax.jit(lambda x: call(x, step=x + 1))(x)
+    assert_array_equal(out["total"], 2 * x + 1)
+    assert_array_equal(out["twice"], 2 * x + 2)
+
+
 def test_checkify_reports_a_failed_check() -> None:
     def root(x: Any) -> Any:
         checkify.check(x >= 0, "{} is negative", x)
@@ -74,7 +90,7 @@ def test_checkify_reports_a_failed_check() -> None:
 
 
 @pytest.fixture(scope="module")
-def handlers(tmp_path_factory: pytest.TempPathFactory) -> None:
+def handlers(tmp_path_factory: pytest.TempPathFactory) -> ctypes.CDLL:
     source = Path(__file__).with_name("ffi_handlers.cc")
     path = tmp_path_factory.mktemp("ffi") / "handlers.so"
     flags = ["-std=c++17", "-shared", "-fPIC", "-w", "-I", jax.ffi.include_dir()]
@@ -82,6 +98,38 @@ def handlers(tmp_path_factory: pytest.TempPathFactory) -> None:
     library = ctypes.CDLL(str(path))
     for name in ("affine", "in_memory_order", "double_in_place"):
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)))
+    return library
+
+
+@pytest.mark.parametrize("platform", ["gradix", "cpu"])
+def test_an_ffi_handler_keeps_state_and_may_finish_later(
+    handlers: ctypes.CDLL, platform: str
+) -> None:
+    handlers.offset_id.restype = handlers.offset_info.restype = ctypes.c_void_p
+    pointers = {"type_id": handlers.offset_id(), "type_info": handlers.offset_info()}
+    capsules = {key: jax.ffi.pycapsule(pointer) for key, pointer in pointers.items()}
+    jax.ffi.register_ffi_type("offset", capsules, platform)
+    stages = {
+        stage: jax.ffi.pycapsule(getattr(handlers, f"shift_{stage}"))
+        for stage in ("instantiate", "prepare", "execute")
+    }
+    jax.ffi.register_ffi_target(f"shift_{platform}", stages, platform)
+    live_states = ctypes.c_int.in_dll(handlers, "live_states")
+    x = jnp.arange(3.0)
+
+    def compiled(offset: float) -> Any:
+        call = jax.ffi.ffi_call(f"shift_{platform}", x)
+        return jax.jit(lambda x: call(x, offset=np.float32(offset))).lower(x).compile()
+
+    shift = compiled(5)
+    assert_array_equal(shift(shift(x)), x + 20)
+    assert live_states.value == 1
+    with pytest.raises(FAILURES, match="negative offset"):
+        compiled(-1)(x).block_until_ready()
+    del shift
+    jax.clear_caches()
+    gc.collect()
+    assert live_states.value == 0
 
 
 @pytest.mark.usefixtures("handlers")

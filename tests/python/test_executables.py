@@ -183,3 +183,14 @@ def test_fma_rounds_once() -> None:
     x = np.float32(1 + 2**-12)
     fma = getattr(jax.lax, "fma", jax.ffi.ffi_call("stablehlo.fma", x))
     assert fma(x, x, np.float32(-1)) == 2**-11 + 2**-24
+
+
+def test_a_function_that_was_exported_for_the_cpu_runs() -> None:
+    function = jax.jit(lambda x: jax.lax.platform_dependent(x, cpu=jnp.negative, tpu=jnp.abs))
+    x = jnp.arange(3.0)
+    for platforms in (["cpu"], ["tpu", "cpu"]):
+        np.testing.assert_array_equal(
+            jax.export.export(function, platforms=platforms)(x).call(x), -x
+        )
+    with pytest.raises(ValueError, match="exported for platforms"):
+        jax.export.export(function, platforms=["tpu"])(x).call(x)
