@@ -52,10 +52,12 @@ std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
     if (options.inspect) options.inspect(stage, text());
   };
 
-  const ir::Region optimized =
-      optimize::optimize(graph, [&](std::string_view pass, const ir::Graph& after) {
+  const ir::Region optimized = optimize::optimize(
+      graph,
+      [&](std::string_view pass, const ir::Graph& after) {
         if (options.verify) ir::verify(after, pass);
-      });
+      },
+      options.hardware);
   show("graph", [&] { return ir::to_text(*optimized); });
 
   const kernel::Context context;

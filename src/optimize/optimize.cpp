@@ -1,12 +1,14 @@
 #include "optimize/optimize.h"
 
 #include "optimize/decompose.h"
+#include "optimize/distribute_loops.h"
 #include "optimize/expand_complex.h"
 #include "optimize/hoist.h"
 #include "optimize/inline_calls.h"
 #include "optimize/one_hot_products.h"
 #include "optimize/orient_products.h"
 #include "optimize/simplify.h"
+#include "optimize/split_batches.h"
 #include "optimize/thread_effects.h"
 
 namespace gx::optimize {
@@ -15,23 +17,25 @@ namespace {
 struct Pass {
   std::string_view name;
   /// Returns its argument, without a copy, if it finds nothing to do.
-  ir::Region (*run)(const ir::Region&);
-};
-
-constexpr Pass pipeline[] = {
-    {"inline-calls", inline_calls},
-    {"thread-effects", thread_effects},  // Before any pass that drops or moves an op.
-    {"decompose", decompose},
-    {"expand-complex", expand_complex},  // After decompose, so it meets only one contraction.
-    {"simplify", simplify},
-    {"skip-one-hot-zeros", skip_one_hot_zeros},
-    {"hoist-invariants", hoist_invariants},  // After simplify, which finds the invariant carries.
-    {"orient-products", orient_products},    // Last, when the uses of each value are final.
+  std::function<ir::Region(const ir::Region&)> run;
 };
 
 }  // namespace
 
-ir::Region optimize(ir::Region graph, const Observer& observer) {
+ir::Region optimize(ir::Region graph, const Observer& observer, const Hardware& hardware) {
+  const Pass pipeline[] = {
+      {"inline-calls", inline_calls},
+      {"thread-effects", thread_effects},  // Before any pass that drops or moves an op.
+      {"decompose", decompose},
+      {"expand-complex", expand_complex},  // After decompose, so it meets only one contraction.
+      {"simplify", simplify},
+      {"skip-one-hot-zeros", skip_one_hot_zeros},
+      {"hoist-invariants", hoist_invariants},  // After simplify, which finds the invariant carries.
+      {"split-batches", [&](const ir::Region& whole) { return split_batches(whole, hardware); }},
+      {"distribute-loops",
+       distribute_loops},                    // After split-batches, when each step's size is final.
+      {"orient-products", orient_products},  // Last, when the uses of each value are final.
+  };
   for (const Pass& pass : pipeline) {
     graph = pass.run(graph);
     if (observer) observer(pass.name, *graph);

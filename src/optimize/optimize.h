@@ -3,6 +3,7 @@
 #include <functional>
 #include <string_view>
 
+#include "base/hardware.h"
 #include "ir/graph.h"
 
 namespace gx::optimize {
@@ -14,6 +15,6 @@ using Observer = std::function<void(std::string_view pass, const ir::Graph& grap
 /// Threefry or Convolution, and no complex values: a complex parameter or result becomes one of
 /// its parts' type with a last axis of 2, which has the same bytes. A graph with side effects gains
 /// a last result that must be computed and means nothing.
-ir::Region optimize(ir::Region graph, const Observer& observer = {});
+ir::Region optimize(ir::Region graph, const Observer& observer = {}, const Hardware& hardware = {});
 
 }  // namespace gx::optimize

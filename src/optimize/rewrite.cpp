@@ -73,4 +73,13 @@ bool any_node(const Graph& graph, bool (*test)(const Node&)) {
   });
 }
 
+bool commutes_with_sum(const Node& node) {
+  return node.op.is<Transpose, Reshape, Reverse>() || node.op == Op(Unary{UnaryKind::negate});
+}
+
+bool is_transcendental(const Op& op) {
+  if (const auto* unary = op.as<Unary>()) return unary->kind >= UnaryKind::sqrt;
+  return op == Op(Binary{BinaryKind::power}) || op == Op(Binary{BinaryKind::atan2});
+}
+
 }  // namespace gx::optimize

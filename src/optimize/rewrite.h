@@ -38,4 +38,10 @@ inline bool is_elementwise(const ir::Op& op) {
   return op.is<ir::Unary, ir::Binary, ir::Compare, ir::Select, ir::Convert>();
 }
 
+/// Whether the op takes one array, and makes of a sum of arrays the sum of what it makes of each.
+bool commutes_with_sum(const ir::Node& node);
+
+/// Whether the op is elementwise, and takes much longer than an addition.
+bool is_transcendental(const ir::Op& op);
+
 }  // namespace gx::optimize

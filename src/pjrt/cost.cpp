@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "optimize/rewrite.h"
+
 namespace gx::pjrt {
 namespace {
 
@@ -16,13 +18,6 @@ void add(Cost& total, const Cost& part, double times = 1) {
   total.transcendentals += part.transcendentals * times;
   total.bytes += part.bytes * times;
   total.has_loops |= part.has_loops;
-}
-
-bool is_transcendental(const ir::Op& op) {
-  if (const auto* unary = op.as<ir::Unary>()) return unary->kind >= ir::UnaryKind::sqrt;
-  const auto* binary = op.as<ir::Binary>();
-  return binary != nullptr &&
-         (binary->kind == ir::BinaryKind::power || binary->kind == ir::BinaryKind::atan2);
 }
 
 Cost control_cost(const ir::Op& op) {
@@ -62,7 +57,7 @@ Cost node_cost(const ir::Node& node) {
     const Extents& kernel = node.operands[1].shape();
     cost.flops = 2 * elements * count({kernel.begin(), kernel.end() - 2});
   } else if (op.traits().elementwise) {
-    (is_transcendental(op) ? cost.transcendentals : cost.flops) = elements;
+    (optimize::is_transcendental(op) ? cost.transcendentals : cost.flops) = elements;
   }
   for (const ir::Region& region : op.regions()) {
     add(cost, estimate_cost(*region), applications(node));

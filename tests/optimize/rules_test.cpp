@@ -59,6 +59,11 @@ Values count_to(int bound, const Values& rest, const Body& body) {
 }
 
 Value put(Value x, Value row, Value at) { return emit(DynamicUpdateSlice{}, x, row, at); }
+Value add_window(Value x, Value update, int32_t start) {
+  const Scatter scatter{{.window_axes = {0}, .indexed_axes = {0}},
+                        combiner(BinaryKind::add, x.dtype())};
+  return emit(scatter, x, constant(test::literal<int32_t>({1}, {start})), update);
+}
 Value mirrored(Value i) { return full_like(i, 3) - i; }
 Value wrapped(Value i) {
   return select(compare(Comparison::lt, i, full_like(i, 0)), i + full_like(i, 4), i);
@@ -181,6 +186,9 @@ const std::vector<Example>& examples() {
     {"constant-start", {f32({17})},
      BODY({window(window(x[0], integer(int32, 13), 7), integer(int32, -6), 3)}), "slice"},
     {"whole-update", {f32({4}), f32({4}), i32()}, BODY(emit_all(DynamicUpdateSlice{}, x)), ""},
+    {"scatter-of-one-window", {f32({9}), f32({3})}, BODY({add_window(x[0], x[1], 6)}), "slice add dynamic"},
+    {"update-of-most", {f32({9})}, BODY({put(x[0], sine(slice_axis(x[0], 0, {0, 7})), integer(int32, 5))}),
+     "slice sine pad select"},
     {"sum-broadcasts-first", {i32({4}), i32()},
      BODY({x[0] + insert_axis(x[1], 0, 4) + full_like(x[0], 3)}), "add broadcast add"},
 

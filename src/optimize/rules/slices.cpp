@@ -1,6 +1,8 @@
 // Ops that take or add parts of arrays. A rule fits only if it holds for all run-time sizes.
 
+#include "ir/axes.h"
 #include "ir/build.h"
+#include "ir/scalar.h"
 #include "optimize/rules/match.h"
 #include "optimize/rules/rule.h"
 
@@ -144,6 +146,62 @@ Values whole_update(const DynamicUpdateSlice& /*op*/, const Node& node) {
   return {node.operands[1]};
 }
 
+/// Fits a scatter of one window at a known place, which is how `x.at[a:b]` arrives.
+Values scatter_of_one_window(const Scatter& op, const Node& node) {
+  const Value x = node.operands[0];
+  const Value indices = node.operands[1];
+  const auto kind = combiner_kind(*op.combiner);
+  if (node.types.size() != 1 || indices.rank() != 1 || !x.type().is_static() ||
+      !node.operands[2].type().is_static() || (!kind && !is_overwrite(*op.combiner)))
+    return {};
+  Extents shape(x.rank(), 1);
+  for (size_t i = 0; const int axis : op.map.operand_window_axes(x.rank()))
+    shape[axis] = node.operands[2].shape()[i++];
+
+  const auto* known = made_by<Constant>(indices);
+  Slice window{map_each(shape, Range::all)};
+  Values starts(x.rank(), scalar(int64, 0));
+  for (int64_t i = 0; const int axis : op.map.indexed_axes) {
+    const std::optional<int64_t> start =
+        known != nullptr ? load(known->literal, i++).index() : uniform_integer(indices);
+    if (!start || *start < 0 || *start > (x.shape()[axis] - shape[axis]).value()) return {};
+    window.ranges[axis] = {*start, shape[axis] + *start};
+    starts[axis] = constant(Literal::integer(int64, *start));
+  }
+  const Value update = reshape(node.operands[2], shape);
+  return emit_all(
+      DynamicUpdateSlice{},
+      joined(Values{x, kind ? binary(*kind, emit(window, x), update) : update}, starts));
+}
+
+bool is_made_from(Value value, Value source, int& budget) {
+  if (value == source) return true;
+  if (value.node->id < source.node->id || --budget < 0) return false;
+  return std::ranges::any_of(value.node->operands,
+                             [&](Value x) { return is_made_from(x, source, budget); });
+}
+
+/// An update of most of an array from the array itself, as a stencil's is, cannot be made in place.
+/// As a choice between old and new elements it takes one pass.
+Values update_of_most(const DynamicUpdateSlice& /*op*/, const Node& node) {
+  const Value x = node.operands[0];
+  const Value update = node.operands[1];
+  int budget = 200;
+  if (!x.type().is_static() || 2 * update.type().size().value_or(0) <= x.type().size().value() ||
+      is_narrow(x.dtype()) || !is_made_from(update, x, budget))
+    return {};
+  Pad around;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t slack = (x.shape()[axis] - update.shape()[axis]).value();
+    const std::optional<int64_t> wanted = uniform_integer(node.operands[2 + axis]);
+    if (!wanted) return {};
+    const int64_t start = std::clamp<int64_t>(*wanted, 0, slack);
+    around.axes.push_back({start, slack - start});
+  }
+  const Value is_new = emit(around, full({bool_, update.shape()}, 1), scalar(bool_, 0));
+  return {select(is_new, emit(around, update, scalar(x.dtype(), 0)), x)};
+}
+
 }  // namespace
 
 std::vector<Rule> slice_rules() {
@@ -158,6 +216,8 @@ std::vector<Rule> slice_rules() {
       {"windows-of-one", windows_of_one},
       {"constant-start", constant_start},
       {"whole-update", whole_update},
+      {"scatter-of-one-window", scatter_of_one_window},
+      {"update-of-most", update_of_most},
   };
 }
 
