@@ -222,6 +222,24 @@ TEST_P(Math, EachFunctionKeepsItsBound) {
   }
 }
 
+TEST_P(Math, ConstantExponentsKeepTheirBound) {
+  const Format format(GetParam());
+  const ir::Literal bases = make_arguments(GetParam())[0];
+  const std::vector<double> xs = test::to_doubles(bases);
+  for (const double exponent : {3.0, 1.5, -0.5, -1.5}) {
+    const ir::Region graph = ir::build(Types{bases.type()}, [&](const ir::Values& x) {
+      return ir::Values{binary(BinaryKind::power, x[0], full_like(x[0], exponent))};
+    });
+    const std::vector<double> results = test::to_doubles(test::Compiled{}(graph, {bases})[0]);
+    for (size_t i = 0; i < xs.size(); ++i) {
+      if (xs[i] != 0 && std::abs(xs[i]) < format.flushed_below) continue;
+      ASSERT_LE(error_in_ulp(format, results[i], std::pow(Exact{xs[i]}, exponent)),
+                is_small_float(GetParam()) ? 1 : 3)
+          << xs[i] << " to the " << exponent;
+    }
+  }
+}
+
 TEST_P(Math, WholePowersAndTheirRootsAreExact) {
   const DType dtype = GetParam();
   const double limit = std::ldexp(2.0, Format(dtype).fraction_bits);

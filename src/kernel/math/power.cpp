@@ -5,13 +5,19 @@
 namespace gx::kernel::math {
 namespace {
 
-/// The powers that one correctly rounded operation gives.
+/// The powers that up to three correctly rounded operations give.
 std::optional<Expr> simple_power(Expr x, double exponent) {
   if (exponent == 0) return like(x, 1);
   if (exponent == 1) return x;
   if (exponent == 2) return x * x;
   if (exponent == -1) return 1.0 / x;
-  if (exponent == 0.5) return select(equal(x, -infinity), like(x, infinity), abs(sqrt(x)));
+  if (exponent == 3) return x * x * x;
+  const Expr root = select(equal(x, -infinity), like(x, infinity), abs(sqrt(x)));
+  if (exponent == 0.5) return root;
+  if (exponent == -0.5) return 1.0 / root;
+  if (exponent == 1.5) return abs(x) * root;
+  // The factor keeps the divisor a normal number wherever the quotient is one.
+  if (exponent == -1.5) return 4.0 / (abs(x) * 4.0 * root);
   return std::nullopt;
 }
 
