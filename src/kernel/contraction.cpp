@@ -387,6 +387,15 @@ bool is_worth_tiling(const Contraction& contraction) {
   const double columns = estimated_volume(contraction.columns);
   const double depth = estimated_volume(contraction.depth);
   const double narrowest = std::min(rows, columns);
+  // Small products that lie side by side in memory are best done that way, one to a lane.
+  const auto is_minor = [&](const Axis& axis) {
+    return constant_stride(contraction.finals[0].target.offset, axis.variable) == 1;
+  };
+  const bool rows_interleave =
+      contraction.rows.size() > 1 && std::ranges::any_of(contraction.rows, is_minor);
+  if (std::ranges::any_of(contraction.batch, is_minor) ||
+      (rows_interleave && columns * depth <= 64))
+    return false;
   return narrowest >= 2 && depth >= 2 && rows * columns > 16 && narrowest * depth > 16 &&
          rows * columns * depth > 512;
 }

@@ -23,6 +23,26 @@ Index clamped(Index start, Index last) {
   return Index(min(max(start.expr(), Index(0).expr()), max(last, 0).expr()));
 }
 
+/// If the pieces are the end and then the start of one array, where the end begins.
+std::optional<Extent> rotation_of(const Node& pieces) {
+  const Node& end = *pieces.operands[0].node;
+  const Node& start = *pieces.operands.back().node;
+  if (pieces.operands.size() != 2 || !end.op.is<Slice>() || !start.op.is<Slice>() ||
+      end.operands != start.operands || end.operands[0].type() != pieces.types[0])
+    return std::nullopt;
+  const int axis = pieces.op.as<Concatenate>()->axis;
+  const Range& first = end.op.as<Slice>()->ranges[axis];
+  const Range& second = start.op.as<Slice>()->ranges[axis];
+  const bool rotates = first.stride == 1 && second == Range{0, first.start};
+  return rotates ? std::optional(first.start) : std::nullopt;
+}
+
+Expr load_at(const kernel::Buffer* buffer, DType dtype, Index offset, Expr guard) {
+  const bool always_inside =
+      offset.bounds().within(0, buffer->bytes.value_or(0) / itemsize(dtype) - 1);
+  return kernel::load({buffer, dtype, offset, always_inside ? kernel::boolean(true) : guard});
+}
+
 }  // namespace
 
 Indices shape_of(Value value) { return {value.shape().begin(), value.shape().end()}; }
@@ -31,7 +51,7 @@ Expr Elements::at(Value value, Indices index, Expr guard) {
   if (is_false(guard)) return kernel::from_bits(value.dtype(), 0);
   const Indices shape = shape_of(value);
   if (buffers_[value] != nullptr)
-    return at_offset(value, value.dtype(), offset(value, index), guard);
+    return load_at(buffers_[value], value.dtype(), offset(value, index), guard);
 
   std::vector<int> key = {value.node->id, guard->id};
   for (size_t axis = 0; axis < index.size(); ++axis) {
@@ -43,6 +63,11 @@ Expr Elements::at(Value value, Indices index, Expr guard) {
   return computed_[key] = compute(*value.node, index, guard);
 }
 
+Axes Elements::order(Value value) const {
+  const auto set = orders_.find(value);
+  return set != orders_.end() ? set->second : layouts_.order(value.shape());
+}
+
 Index Elements::offset(Value value, Indices index) const {
   Indices shape = shape_of(value);
   if (const auto part = parts_.find(value); part != parts_.end()) {
@@ -50,15 +75,15 @@ Index Elements::offset(Value value, Indices index) const {
     shape[axis] = range.limit - range.start;
     index[axis] = index[axis] - range.start;
   }
-  return flatten(index, shape);
+  const Axes axes = order(value);
+  return flatten(pick(index, axes), pick(shape, axes));
 }
 
 Expr Elements::at_offset(Value value, DType dtype, Index offset, Expr guard) {
-  const kernel::Buffer* buffer = buffers_[underlying(value)];
-  if (buffer == nullptr) return at(value, unflatten(offset, shape_of(value)), guard);
-  const bool always_inside =
-      offset.bounds().within(0, buffer->bytes.value_or(0) / itemsize(dtype) - 1);
-  return kernel::load({buffer, dtype, offset, always_inside ? kernel::boolean(true) : guard});
+  const Value source = underlying(value);
+  if (buffers_[source] == nullptr || !std::ranges::is_sorted(order(source)))
+    return at(value, unflatten(offset, shape_of(value)), guard);
+  return load_at(buffers_[source], dtype, offset, guard);
 }
 
 Expr Elements::compute(const Node& node, const Indices& index, Expr guard) {
@@ -142,6 +167,12 @@ Expr Elements::padded(const Node& node, Indices index, Expr guard) {
 
 Expr Elements::concatenated(const Node& node, Indices index, Expr guard) {
   const int axis = node.op.as<Concatenate>()->axis;
+  // Along the innermost axis a remainder would hide that the elements lie side by side.
+  if (const auto shift = rotation_of(node);
+      shift && layouts_.order(node.types[0].shape).back() != axis) {
+    index[axis] = (index[axis] + *shift) % node.types[0].shape[axis];
+    return at(node.operands[0].node->operands[0], index, guard);
+  }
   Expr element;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     const Value piece = node.operands[i];

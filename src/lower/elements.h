@@ -6,6 +6,7 @@
 
 #include "ir/graph.h"
 #include "kernel/buffer.h"
+#include "lower/layout.h"
 #include "lower/materialize.h"
 
 namespace gx::lower {
@@ -17,8 +18,9 @@ kernel::Indices shape_of(ir::Value value);
 class Elements {
  public:
   /// `buffers` has the buffer of each stored value made so far, and null for the others.
-  Elements(const ir::ValueMap<Fate>& fates, const ir::ValueMap<const kernel::Buffer*>& buffers)
-      : fates_(fates), buffers_(buffers) {}
+  Elements(const ir::ValueMap<Fate>& fates, const ir::ValueMap<const kernel::Buffer*>& buffers,
+           const Layouts& layouts)
+      : fates_(fates), buffers_(buffers), layouts_(layouts) {}
 
   /// Where `guard` is false the index may be out of range, and the result is of no use.
   kernel::Expr at(ir::Value value, kernel::Indices index,
@@ -26,6 +28,9 @@ class Elements {
 
   /// Says that a stored value's buffer has only this range of one axis.
   void hold_part(ir::Value value, int axis, ir::Range range) { parts_[value] = {axis, range}; }
+  /// The order of a stored value's axes. It is that of the layouts, unless another has been set.
+  Axes order(ir::Value value) const;
+  void set_order(ir::Value value, Axes order) { orders_[value] = std::move(order); }
   /// Where an element lies in its value's buffer.
   kernel::Index offset(ir::Value value, kernel::Indices index) const;
 
@@ -52,6 +57,8 @@ class Elements {
   const ir::ValueMap<Fate>& fates_;
   const ir::ValueMap<const kernel::Buffer*>& buffers_;
   std::unordered_map<ir::Value, std::pair<int, ir::Range>> parts_;
+  const Layouts& layouts_;
+  std::unordered_map<ir::Value, Axes> orders_;
   /// By the ids of the node, the guard and the index.
   std::map<std::vector<int>, kernel::Expr> computed_;
 };

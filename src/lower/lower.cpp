@@ -12,8 +12,10 @@
 #include "lower/make_stages.h"
 #include "lower/marks.h"
 #include "lower/merge.h"
+#include "lower/parallel_map.h"
 #include "lower/plan_memory.h"
 #include "lower/tile.h"
+#include "transform/graphs.h"
 
 namespace gx::lower {
 namespace {
@@ -26,6 +28,23 @@ using kernel::Index;
 
 /// Loop state up to this size gets a private copy, which a target can keep in registers.
 constexpr int64_t max_private_state_bytes = 256;
+
+/// Copying less than this is not worth a body of twice the length.
+constexpr int64_t min_doubled_state_bytes = 4 << 10;
+constexpr size_t max_doubled_nodes = 500;
+
+/// The body twice in a row, with the first step's slices and then the second's.
+ir::Region two_steps(const ir::Scan& scan) {
+  const auto by_role = transform::by_role(scan, types_of(scan.body->parameters()));
+  return ir::build(transform::join(by_role.all(), by_role.steps), [&](const ir::Values& all) {
+    using transform::drop, transform::take, transform::join;
+    const size_t count = scan.body->parameters().size();
+    const ir::Values first = emit_inline(*scan.body, take(all, count));
+    const ir::Values second = emit_inline(
+        *scan.body, join(take(all, scan.invariants), take(first, scan.carries), drop(all, count)));
+    return join(take(second, scan.carries), drop(first, scan.carries), drop(second, scan.carries));
+  });
+}
 
 Plan fuse(Plan plan, const Buffers& destinations, const Types& types, bool in_loop) {
   // A small output of a step is better computed in registers, and stored once.
@@ -57,8 +76,10 @@ std::unordered_map<const Buffer*, int> owners_of(const Plan& plan,
 
 class Lowering {
  public:
-  Lowering(const Machine& machine, int parameters, bool with_marks)
-      : machine_(machine), parameters_(parameters) {
+  Lowering(const ir::Graph& graph, const Machine& machine, bool with_marks)
+      : machine_(machine),
+        layouts_(graph),
+        parameters_(static_cast<int>(graph.parameters().size())) {
     if (with_marks) marks_.emplace(machine);
   }
 
@@ -133,9 +154,10 @@ class Lowering {
 
   void region(Block& block, const ir::Graph& graph, const Buffers& parameters,
               const Buffers& destinations) {
-    const Plan plan =
-        fuse(make_stages(graph, parameters, [&](const ir::Literal& x) { return constant(x); }),
-             destinations, types_of(graph.results()), !loops_.empty());
+    const Plan plan = fuse(make_stages(
+                               graph, parameters, [&](const ir::Literal& x) { return constant(x); },
+                               layouts_, depth_ == 0 ? Boundary::row_major : Boundary::laid_out),
+                           destinations, types_of(graph.results()), !loops_.empty());
     const std::vector<Group> groups = group_stages(plan, machine_);
     auto owners = owners_of(plan, groups);
     std::vector<std::unordered_set<const Buffer*>> inner(groups.size());
@@ -214,9 +236,25 @@ class Lowering {
     }
 
     loops_.push_back({&block, {stage.inputs.begin(), stage.inputs.begin() + invariants}});
-    if (const auto* scan = stage.node->op.as<ir::Scan>()) {
-      scope.loop(scan->length,
-                 [&](Block& body, Index step) { scan_step(body, stage, *scan, step); });
+    const auto* scan = stage.node->op.as<ir::Scan>();
+    if (scan != nullptr && shares_steps(*scan, machine_)) {
+      const Machine whole = machine_;
+      machine_.cores = machine_.threads = 1;
+      scope.grid(scan->length, [&](Block& task, Index step) {
+        scan_steps(task, stage, *scan, *scan->body, {step});
+        serialize(task);
+      });
+      machine_ = whole;
+      poll(scope);
+    } else if (scan != nullptr) {
+      // With two steps to a turn, the second can write its state back to where the first read it.
+      const int64_t turns = copies_state(*scan) ? scan->length.value() / 2 : 0;
+      scope.loop(turns, [&](Block& body, Index turn) {
+        scan_steps(body, stage, *scan, *two_steps(*scan), {turn * 2, turn * 2 + 1});
+      });
+      scope.loop(scan->length - 2 * turns, [&](Block& body, Index step) {
+        scan_steps(body, stage, *scan, *scan->body, {step + 2 * turns});
+      });
     } else {
       const auto& op = *stage.node->op.as<ir::While>();
       const Buffer* flag = scope.allocate(bool_, 1);
@@ -232,18 +270,55 @@ class Lowering {
     block.add(std::move(scope));
   }
 
-  void scan_step(Block& body, Stage stage, const ir::Scan& scan, Index step) {
-    if (scan.reverse) step = Index(scan.length) - 1 - step;
-    const auto take_step = [&](Buffers& buffers, const ir::Values& steps, size_t first) {
-      for (size_t i = first; i < buffers.size(); ++i) {
-        const Buffer* view = kernel::Context::current().new_buffer(steps[i].type().bytes());
-        views_[view] = {std::exchange(buffers[i], view), step * view->bytes};
+  /// Lowers `graph`, which takes and gives one slice of each stack for each of the steps.
+  void scan_steps(Block& body, const Stage& stage, const ir::Scan& scan, const ir::Graph& graph,
+                  const kernel::Indices& steps) {
+    const auto slices = [&](const Buffers& whole, const ir::Values& values, size_t first) {
+      Buffers buffers(whole.begin(), whole.begin() + static_cast<std::ptrdiff_t>(first));
+      for (const Index step : steps) {
+        const Index place = scan.reverse ? Index(scan.length) - 1 - step : step;
+        for (size_t i = first; i < whole.size(); ++i) {
+          const Buffer* view = kernel::Context::current().new_buffer(values[i].type().bytes());
+          views_[buffers.emplace_back(view)] = {whole[i], place * view->bytes};
+        }
       }
+      return buffers;
     };
-    take_step(stage.inputs, scan.body->parameters(), scan.invariants + scan.carries);
-    take_step(stage.outputs, scan.body->results(), scan.carries);
-    region(body, *scan.body, stage.inputs, stage.outputs);
+    region(body, graph,
+           slices(stage.inputs, scan.body->parameters(), scan.invariants + scan.carries),
+           slices(stage.outputs, scan.body->results(), scan.carries));
     if (scan.length != 1) poll(body);
+  }
+
+  /// Whether a short step would end by copying a large state, since it cannot update it in place.
+  bool copies_state(const ir::Scan& scan) const {
+    const ir::Graph& step = *scan.body;
+    const auto is_large = [](const Buffer* state) {
+      return state->bytes.value_or(0) >= min_doubled_state_bytes;
+    };
+    const auto stand_in = [](ir::Value x) -> const Buffer* {
+      return kernel::new_buffer(x.dtype(), x.type().size());
+    };
+    const Buffers inputs = map_each(step.parameters(), stand_in);
+    Buffers outputs = map_each(step.results(), stand_in);
+    std::copy_n(inputs.begin() + scan.invariants, scan.carries, outputs.begin());
+    const std::span states(outputs.data(), scan.carries);
+    const auto is_control = [](const ir::Node& node) {
+      return node.op.is<ir::While, ir::Scan, ir::Case>();
+    };
+    if (scan.length.value_or(0) < 2 || step.nodes().size() > max_doubled_nodes ||
+        std::ranges::none_of(states, is_large) || std::ranges::any_of(step.nodes(), is_control))
+      return false;
+
+    const ConstantPool constants = [](const ir::Literal& x) {
+      return kernel::new_buffer(uint8, x.type().bytes());
+    };
+    const Plan plan = fuse(make_stages(step, inputs, constants, layouts_, Boundary::laid_out),
+                           outputs, types_of(step.results()), true);
+    return std::ranges::any_of(plan.stages, [&](const Stage& stage) {
+      return stage.node == nullptr && is_large(stage.writes()[0]) &&
+             contains(states, stage.writes()[0]);
+    });
   }
 
   void report(const std::vector<Stage>& stages, const Group& group) {
@@ -260,7 +335,8 @@ class Lowering {
     for (const Stage& stage : stages) text += indent + describe(stage) + '\n';
   }
 
-  const Machine& machine_;
+  Machine machine_;
+  Layouts layouts_;
   int parameters_;
   Lowered lowered_;
   std::optional<Marks> marks_;
@@ -286,8 +362,7 @@ Lowered lower(const ir::Graph& graph, const std::vector<std::optional<int>>& res
     destinations.push_back(alias ? parameters[*alias]
                                  : Lowering::external(Home::result, number, result.type().bytes()));
   }
-  return Lowering(machine, static_cast<int>(parameters.size()), with_marks)
-      .run(graph, parameters, destinations);
+  return Lowering(graph, machine, with_marks).run(graph, parameters, destinations);
 }
 
 }  // namespace gx::lower

@@ -55,32 +55,78 @@ std::vector<Reduction> running(const Graph& combiner, const Exprs& values, const
   return {running(*kind, convert(wide, values[0]), convert(wide, initial[0]))};
 }
 
+/// Puts the independent axes in the order in which they lie in the output.
+void follow_memory(kernel::Sweep& sweep) {
+  const std::vector<kernel::Store>& stores = sweep.finals.empty() ? sweep.stores : sweep.finals;
+  if (stores.empty()) return;
+  const auto step = [&](const Axis& axis) {
+    return constant_stride(stores[0].target.offset, axis.variable).value_or(0);
+  };
+  if (std::ranges::all_of(sweep.axes, step)) std::ranges::sort(sweep.axes, std::greater(), step);
+}
+
 class StageMaker {
  public:
-  explicit StageMaker(const Graph& graph)
+  StageMaker(const Graph& graph, const Layouts& layouts)
       : graph_(graph),
+        layouts_(layouts),
         fates_(materialize(graph)),
         buffers_(graph),
-        elements_(fates_, buffers_),
+        elements_(fates_, buffers_, layouts),
         sort_uses_(graph) {}
 
-  Plan run(const Buffers& parameters, const ConstantPool& constants) && {
+  Plan run(const Buffers& parameters, const ConstantPool& constants, Boundary boundary) && {
     buffers_.set(graph_.parameters(), parameters);
+    if (boundary == Boundary::row_major) turn_parameters();
     for (const Node& node : graph_.nodes()) {
       if (node.op.is<Parameter>() || node.types.empty() || !fates_[node.result()].stored) continue;
       const auto site = CallSite::replace(node.location);
       if (const auto* constant = node.op.as<Constant>()) {
-        buffers_[node.result()] = constants(constant->literal);
+        buffers_[node.result()] = constants(laid_out(constant->literal));
       } else {
         buffers_.set(node.results(), node.op.visit([&](const auto& op) { return make(node, op); }));
       }
     }
-    plan_.results = map_each(graph_.results(), [&](Value value) { return buffer_of(value); });
+    plan_.results = map_each(graph_.results(), [&](Value value) {
+      const Extents& shape = value.shape();
+      return buffer_in(*value.node, value,
+                       boundary == Boundary::row_major ? row_major(shape) : layouts_.order(shape));
+    });
     return std::move(plan_);
   }
 
  private:
   const Buffer* buffer_of(Value value) const { return buffers_[underlying(value)]; }
+
+  Literal laid_out(const Literal& literal) const {
+    const Transpose turn{layouts_.order(literal.type().shape)};
+    if (std::ranges::is_sorted(turn.permutation)) return literal;
+    return turn.evaluate(turn.infer(literal.type()), literal);
+  }
+
+  /// Copies into their layouts the caller's arrays that several ops read.
+  void turn_parameters() {
+    for (const Value parameter : graph_.parameters()) {
+      const Axes wanted = elements_.order(parameter);
+      if (std::ranges::is_sorted(wanted)) continue;
+      elements_.set_order(parameter, row_major(parameter.shape()));
+      if (fates_[parameter].users < 2) continue;
+      buffers_[parameter] = evaluate(*parameter.node, parameter, wanted);
+      elements_.set_order(parameter, wanted);
+    }
+  }
+
+  /// A buffer with the axes of a stored value in this order: its own, or else a copy.
+  const Buffer* buffer_in(const Node& node, Value value, const Axes& order) {
+    const Buffer* own = buffer_of(value);
+    if (std::ranges::is_sorted(order) && std::ranges::is_sorted(elements_.order(underlying(value))))
+      return own;
+    const Indices index = index_of(space_of(value.shape()));
+    const Index offset = flatten(pick(index, order), pick(shape_of(value), order));
+    return elements_.at(value, index) == kernel::load({own, value.dtype(), offset})
+               ? own
+               : evaluate(node, value, order);
+  }
 
   const Buffer* allocate(const Type& type) {
     return plan_.temporaries.emplace_back(kernel::new_buffer(type.dtype, type.size()));
@@ -97,8 +143,9 @@ class StageMaker {
     return space;
   }
 
-  static Access element(const Buffer* buffer, Value value, const Indices& index) {
-    return {buffer, value.dtype(), flatten(index, shape_of(value))};
+  Access element(const Buffer* buffer, Value value, const Indices& index) const {
+    const Axes order = layouts_.order(value.shape());
+    return {buffer, value.dtype(), flatten(pick(index, order), pick(shape_of(value), order))};
   }
 
   Exprs elements(std::span<const Value> values, const Indices& index) {
@@ -111,6 +158,7 @@ class StageMaker {
     const auto is_unit = [](const Axis& axis) { return axis.extent == 1; };
     std::erase_if(sweep.axes, is_unit);
     if (kind == Stage::Kind::sweep) std::erase_if(sweep.reduced_axes, is_unit);
+    follow_memory(sweep);
     if (const auto product = as_contraction(sweep); product && is_worth_tiling(*product)) {
       kind = Stage::Kind::contraction;
     }
@@ -118,13 +166,16 @@ class StageMaker {
   }
 
   /// A new buffer with the value's elements.
-  const Buffer* evaluate(const Node& node, Value value) {
-    const Buffer* buffer = allocate(value.type());
+  const Buffer* evaluate(const Node& node, Value value, const Axes& order) {
     const Space space = space_of(value.shape());
-    const Indices index = index_of(space);
+    const Access target{allocate(value.type()), value.dtype(), flatten(pick(space, order))};
     add(node, Stage::Kind::sweep,
-        {.axes = space, .stores = {{element(buffer, value, index), elements_.at(value, index)}}});
-    return buffer;
+        {.axes = space, .stores = {{target, elements_.at(value, index_of(space))}}});
+    return target.buffer;
+  }
+
+  const Buffer* evaluate(const Node& node, Value value) {
+    return evaluate(node, value, layouts_.order(value.shape()));
   }
 
   /// The store of `part` into a buffer shaped like `whole`, from `start` on.
@@ -296,15 +347,25 @@ class StageMaker {
 
   /// A control op, of whose operands `states` from `first_state` on are updated in place.
   Buffers control(const Node& node, size_t first_state, size_t states) {
+    const auto order_of = [&](Value value, bool follows_state) {
+      if (node.op.is<External>()) return row_major(value.shape());
+      const bool is_stack = node.op.is<Scan>() && follows_state;
+      return is_stack ? layouts_.stacked_order(value.shape()) : layouts_.order(value.shape());
+    };
     Stage stage{.kind = Stage::Kind::control, .node = &node};
     for (size_t i = 0; i < node.operands.size(); ++i) {
+      const Value operand = node.operands[i];
       const bool is_state = first_state <= i && i < first_state + states;
-      stage.inputs.push_back(is_state ? evaluate(node, node.operands[i])
-                                      : buffer_of(node.operands[i]));
+      stage.inputs.push_back(is_state
+                                 ? evaluate(node, operand)
+                                 : buffer_in(node, operand, order_of(operand, i >= first_state)));
       if (is_state) stage.outputs.push_back(stage.inputs.back());
     }
-    for (size_t i = states; i < node.types.size(); ++i) {
-      stage.outputs.push_back(node.op.is<Barrier>() ? stage.inputs[i] : allocate(node.types[i]));
+    const Values results = node.results();
+    for (const Value result : std::span(results).subspan(states)) {
+      elements_.set_order(result, order_of(result, true));
+      stage.outputs.push_back(node.op.is<Barrier>() ? stage.inputs[result.index]
+                                                    : allocate(result.type()));
     }
     return plan_.stages.emplace_back(std::move(stage)).outputs;
   }
@@ -320,6 +381,7 @@ class StageMaker {
   Buffers make(const Node& node, const External&) { return control(node, 0, 0); }
 
   const Graph& graph_;
+  const Layouts& layouts_;
   ValueMap<Fate> fates_;
   ValueMap<const Buffer*> buffers_;
   Elements elements_;
@@ -331,8 +393,9 @@ class StageMaker {
 
 }  // namespace
 
-Plan make_stages(const Graph& graph, const Buffers& parameters, const ConstantPool& constants) {
-  return StageMaker(graph).run(parameters, constants);
+Plan make_stages(const Graph& graph, const Buffers& parameters, const ConstantPool& constants,
+                 const Layouts& layouts, Boundary boundary) {
+  return StageMaker(graph, layouts).run(parameters, constants, boundary);
 }
 
 }  // namespace gx::lower

@@ -81,6 +81,8 @@ class Materializer {
   }
 
   void count_uses(const Node& node) {
+    if (node.op.is<Concatenate>() && node.operands.size() > max_inlined_pieces)
+      store(node.result());
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Value operand = node.operands[i];
       if (i < updated_operands(node)) facts_[underlying(operand)].reads_updated = true;
@@ -168,7 +170,7 @@ class Materializer {
     const Value result = node.result();
     const Facts& facts = facts_[result];
     if (facts.cost > max_inlined_cost) return true;
-    if (node.op.is<Concatenate>() && node.operands.size() > max_inlined_pieces) return true;
+
     if (facts.evaluations < 1.25 || node.op.is<Broadcast, Windows, Reshape>()) return false;
     if (facts.replaces_a_store) return true;
     // In instructions, the price of moving one element of the result.

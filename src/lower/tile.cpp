@@ -145,7 +145,8 @@ void emit_tiles(Block& block, const Stage& stage, const Machine& machine, bool m
   Sweep sweep = stage.sweep;
   const double cycles = cycles_of(stage, machine);
   const Index points = volume(sweep.all_axes());
-  if (points.constant() && cycles < 3 * min_task_cycles)
+  const bool is_solitary = machine.cores == 1 && machine.threads == 1 && sweep.reduced_axes.empty();
+  if (is_solitary || (points.constant() && cycles < 3 * min_task_cycles))
     return emit_work(block, stage, sweep, machine, {});
 
   const double point_cycles = cycles / std::max(estimated_volume(sweep.all_axes()), 1.0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernel/analysis.h"
+#include "target/cpu/edges.h"
 
 namespace gx::cpu {
 
@@ -59,13 +60,32 @@ Rewriter masking(const Axis& lane, Expr active) {
 
 void map_row(Block& block, const std::vector<Store>& stores, const Axis& along,
              const Schedule& plan) {
-  const auto vector_at = [&](Block& body, Index origin, int64_t lanes, Index remaining) {
+  const auto vector_of = [&](const std::vector<Store>& work, Index origin, int64_t lanes,
+                             Index remaining) {
     const Axis lane = new_axis(lanes);
-    Sweep vector{.stores = Rewriter(along.variable, origin + lane.variable)(stores)};
+    Sweep vector{.stores = Rewriter(along.variable, origin + lane.variable)(work)};
     if (lanes > 1) vector.axes = {lane};
-    body.add(masking(lane, among_first(lane, remaining))(std::move(vector)));
+    return masking(lane, among_first(lane, remaining))(std::move(vector));
+  };
+  const auto vector_at = [&](Block& body, Index origin, int64_t lanes, Index remaining) {
+    body.add(vector_of(stores, origin, lanes, remaining));
   };
   const int width = plan.width;
+  const bool has_inside = !plan.unrolled && width > 1 && along.extent.estimate() >= 3 * width;
+  if (const auto interior = has_inside ? interior_of(stores, along) : std::nullopt) {
+    return block.loop(ceil_div(along.extent, width), [&](Block& body, Index step) {
+      const Index first = step * width;
+      const auto holds_at = [&](Index point) {
+        return Rewriter(along.variable, point)(interior->holds);
+      };
+      const Expr is_inside =
+          holds_at(first) & holds_at(first + width - 1) & (first + width <= along.extent);
+      Switch choice{Index(cast(int64, ~is_inside)), std::vector<Block>(2)};
+      choice.cases[0].add(vector_of(interior->stores, first, width, width));
+      vector_at(choice.cases[1], first, width, along.extent - first);
+      body.add(std::move(choice));
+    });
+  }
   const Index rest = along.extent % width;
   // A strided access needs whole vectors if it is to be a shuffle.
   const auto is_strided = [&](const Access& access) {

@@ -70,6 +70,9 @@ Value* floor_division(llvm::IRBuilder<>& b, Expr x, Value* dividend, Value* divi
     return is_quotient ? b.CreateAShr(dividend, std::countr_zero(constant))
                        : b.CreateAnd(dividend, constant - 1);
   }
+  if (!is_quotient && constant > 0 &&
+      x->operands[0]->bounds.within(0, 2 * static_cast<int64_t>(constant) - 1))
+    return b.CreateBinaryIntrinsic(intrinsic::umin, dividend, b.CreateSub(dividend, divisor));
   if (x->operands[0]->bounds.low >= 0) {
     return is_quotient ? b.CreateUDiv(dividend, divisor) : b.CreateURem(dividend, divisor);
   }

@@ -111,7 +111,11 @@ class FunctionEmitter {
     const auto take = [&](llvm::Type* type) -> Value* {
       return is_task ? word(function_->getArg(0), next++, type) : function_->getArg(next++);
     };
-    frame_ = take(pointer());
+    {
+      const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
+      builder_.SetInsertPoint(locals_);  // Where `poll` wants it.
+      frame_ = take(pointer());
+    }
     for (const Buffer* buffer : function.buffers) addresses_[buffer] = take(pointer());
     for (const Index variable : function.variables) emitter_.bind(variable, take(integer()));
     if (!is_task) return;
@@ -305,8 +309,12 @@ class FunctionEmitter {
     BasicBlock* go_on = new_block();
     builder_.CreateCondBr(builder_.CreateIsNull(flag), go_on, stop);
     builder_.SetInsertPoint(stop);
-    ask_host(offsetof(Services, stop), {});
-    builder_.CreateUnreachable();
+    if (scratch_ != nullptr) {
+      builder_.CreateRetVoid();  // A task only gives up; the poll after its grid stops the program.
+    } else {
+      ask_host(offsetof(Services, stop), {});
+      builder_.CreateUnreachable();
+    }
     builder_.SetInsertPoint(go_on);
   }
 

@@ -1,0 +1,112 @@
+#include "lower/layout.h"
+
+#include <limits>
+#include <map>
+
+#include "ir/axes.h"
+#include "lower/materialize.h"
+
+namespace gx::lower {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t longest_short_axis = 12;
+constexpr int64_t most_short_elements = 256;
+constexpr double typical_steps = 50;
+/// The price of reading an array against its order, where working along a short axis costs 1.
+constexpr double turning_price = 2;
+
+/// The last long axis, if some short ones follow it.
+std::optional<int> long_axis(const Extents& shape) {
+  if (!std::ranges::all_of(shape, &Extent::is_static)) return std::nullopt;
+  int64_t inner = 1;
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+    if (shape[axis].value() > longest_short_axis)
+      return inner > 1 ? std::optional(axis) : std::nullopt;
+    inner *= shape[axis].value();
+    if (inner > most_short_elements) break;
+  }
+  return std::nullopt;
+}
+
+/// Weighs, for each extent of a long axis, what turning the arrays that have it would save.
+class Ballot {
+ public:
+  std::map<int64_t, double> votes;
+
+  void vote(Value value, double weight) {
+    if (const auto axis = long_axis(value.shape()))
+      votes[value.shape()[*axis].value()] +=
+          weight * static_cast<double>(value.type().size().value());
+  }
+
+  void count(const Graph& graph, double times) {
+    for (const Node& node : graph.nodes()) {
+      if (node.op.is<While, Scan, Case>()) {
+        count_control(node, times);
+      } else if (regroups_bytes(node)) {
+        vote(underlying(node.result()), -std::numeric_limits<double>::infinity());
+      } else if (node.op.is<Windows>()) {
+        vote(node.operands[0], -8 * turning_price * times);
+      } else if (moves_rows(node)) {
+        vote(node.operands[0], -turning_price * times);
+      } else if (mixes_axes(node)) {
+        for (const Value value : joined(node.operands, node.results())) vote(value, times);
+      }
+    }
+  }
+
+ private:
+  void count_control(const Node& node, double times) {
+    const auto* scan = node.op.as<Scan>();
+    const double steps = scan != nullptr       ? static_cast<double>(scan->length.value_or(1))
+                         : node.op.is<While>() ? typical_steps
+                                               : 1;
+    for (const Region& region : node.op.regions()) count(*region, times * steps);
+  }
+
+  /// Whether it gathers or scatters runs of memory, which turning would break up.
+  static bool moves_rows(const Node& node) {
+    const auto* gather = node.op.as<Gather>();
+    const auto* scatter = node.op.as<Scatter>();
+    if (gather == nullptr && scatter == nullptr) return false;
+    const IndexMap& map = gather != nullptr ? gather->map : scatter->map;
+    const Extents& shape = node.operands[0].shape();
+    const auto axis = long_axis(shape);
+    return axis && contains(map.indexed_axes, *axis) &&
+           product(std::span(shape).subspan(*axis + 1)).value() > 4;
+  }
+
+  /// Whether its points cannot be taken as one long row.
+  static bool mixes_axes(const Node& node) {
+    if (node.op.is<Broadcast>()) return node.operands[0].rank() > 0;
+    return node.op.is<Reduce, Dot, Slice, Concatenate, Pad, Reverse, Cumulative>();
+  }
+};
+
+}  // namespace
+
+Layouts::Layouts(const Graph& program) {
+  Ballot ballot;
+  ballot.count(program, 1);
+  for (const Value value : joined(program.parameters(), program.results()))
+    ballot.vote(value, -turning_price);
+  for (const auto& [extent, gain] : ballot.votes) {
+    if (gain > 0) turned_.insert(extent);
+  }
+}
+
+Axes Layouts::order(const Extents& shape) const {
+  Axes axes = row_major(shape);
+  if (turned_.empty()) return axes;
+  if (const auto axis = long_axis(shape); axis && turned_.contains(shape[*axis].value()))
+    std::rotate(axes.begin() + *axis, axes.begin() + *axis + 1, axes.end());
+  return axes;
+}
+
+Axes Layouts::stacked_order(const Extents& shape) const {
+  return inserted(shifted(order(erased(shape, 0)), 0), 0, 0);
+}
+
+}  // namespace gx::lower

@@ -1,0 +1,58 @@
+#include "lower/parallel_map.h"
+
+namespace gx::lower {
+namespace {
+
+using namespace ir;
+
+/// Every worker holds a step's arrays. Those of a loop are mostly its stacks, and may be larger.
+constexpr int64_t most_bytes = 1 << 20;
+constexpr int64_t most_bytes_with_loops = 32 << 20;
+constexpr double least_elements = 100'000;
+
+struct Survey {
+  int64_t largest_bytes = 0;
+  double elements = 0;
+  bool loops = false;
+  bool needs_host = false;
+
+  void add(const Graph& graph, double times) {
+    for (const Node& node : graph.nodes()) {
+      needs_host = needs_host || node.op.is<External>() ||
+                   !std::ranges::all_of(node.types, &Type::is_static);
+      if (needs_host || node.op.is<Parameter, Constant, Broadcast, Reshape, Transpose>()) continue;
+      for (const Type& type : node.types) {
+        largest_bytes = std::max(largest_bytes, type.bytes().value());
+        elements += times * static_cast<double>(type.size().value());
+      }
+      if (!node.op.is<While, Scan, Case>()) continue;
+      loops = loops || !node.op.is<Case>();
+      const auto* scan = node.op.as<Scan>();
+      const auto steps = static_cast<double>(scan != nullptr ? scan->length.value_or(1) : 50);
+      for (const Region& region : node.op.regions()) add(*region, times * steps);
+    }
+  }
+};
+
+}  // namespace
+
+bool shares_steps(const Scan& scan, const Machine& machine) {
+  const int64_t steps = scan.length.value_or(0);
+  if (scan.carries != 0 || steps < 2 || machine.cores == 1) return false;
+  Survey step;
+  step.add(*scan.body, static_cast<double>(steps));
+  if (step.needs_host || step.elements < least_elements) return false;
+  if (step.loops) return step.largest_bytes <= most_bytes_with_loops;
+  return step.largest_bytes <= most_bytes &&
+         (steps % machine.cores == 0 || steps >= 4 * machine.cores);
+}
+
+void serialize(kernel::Block& block) {
+  for (kernel::Statement& statement : block.statements) {
+    if (auto* grid = statement.as<kernel::Grid>())
+      statement = kernel::Loop{grid->axis, std::move(grid->body)};
+    for (kernel::Block* inner : statement.blocks()) serialize(*inner);
+  }
+}
+
+}  // namespace gx::lower
