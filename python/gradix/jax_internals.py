@@ -53,7 +53,7 @@ _PRIVATE_NAMES = {
     ],
 }
 
-_LAPACK_PRIMITIVES = {"geqrf", "householder_product", "lu", "ormqr", "svd", "tridiagonal_solve"}
+_LAPACK_PRIMITIVES = {"geqrf", "householder_product", "ormqr", "svd", "tridiagonal_solve"}
 """These have portable rules, but the CPU's call LAPACK, which is faster and more accurate."""
 
 library: Library
@@ -152,6 +152,9 @@ def _adapt_lowering() -> None:
         portable = mlir._lowerings.get(primitive)
         if portable and (adapted := _ADAPTED_RULES.get(primitive.name)):
             return dataclasses.replace(portable, rule=functools.partial(adapted, portable.rule))
+        # The TPU's rule gives the permutation in the same call; the CPU's finds it by a loop.
+        if primitive.name == "lu":
+            return mlir._platform_specific_lowerings["tpu"][primitive]
         # A primitive that has no portable rule, such as `debug_print`, takes the CPU's.
         takes_cpu_rule = not portable or primitive.name in _LAPACK_PRIMITIVES
         return cpu_rules.get(primitive) if takes_cpu_rule else None

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "kernel/analysis.h"
+#include "kernel/linalg/factorize.h"
 #include "lower/digits.h"
 #include "lower/ordered.h"
 
@@ -20,6 +21,10 @@ constexpr double usable_share = 0.6;
 
 Profile profile_of(const Stage& stage, const Machine& machine) {
   if (stage.kind == Stage::Kind::control) return {};
+  if (stage.kind == Stage::Kind::factorization) {
+    const runtime::ExternalCall& call = stage.node->op.as<ir::External>()->call;
+    return {.compute_cycles = kernel::linalg::operations(call) / machine.element_rate};
+  }
   const Sweep& sweep = stage.sweep;
   const std::vector<Access> accesses = accesses_of(sweep);
   const size_t loads = accesses.size() - sweep.stores.size() - sweep.finals.size();
@@ -105,8 +110,9 @@ CostModel::CostModel(const Plan& plan, const Machine& machine) : plan_(plan), ma
     for (const Touch& touch : profiles_.back().touches) {
       if (touch_counts_.contains(touch.buffer)) ++touch_counts_[touch.buffer];
     }
-    for (const Buffer* buffer : stage.inputs) touch_counts_.erase(buffer);
-    for (const Buffer* buffer : stage.outputs) touch_counts_.erase(buffer);
+    if (!profiles_.back().touches.empty()) continue;
+    for (const Buffer* buffer : stage.reads()) touch_counts_.erase(buffer);
+    for (const Buffer* buffer : stage.writes()) touch_counts_.erase(buffer);
   }
 }
 

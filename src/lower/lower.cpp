@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernel/analysis.h"
+#include "kernel/linalg/factorize.h"
 #include "lower/group.h"
 #include "lower/in_place.h"
 #include "lower/make_stages.h"
@@ -175,6 +176,10 @@ class Lowering {
         emit_group(block, stages, groups[i], inner[i], machine_, ahead);
       } else if (stages[0].kind == Stage::Kind::control) {
         control(block, stages[0]);
+      } else if (stages[0].kind == Stage::Kind::factorization) {
+        kernel::linalg::factorize(
+            block, stages[0].sweep, stages[0].node->op.as<ir::External>()->call,
+            {machine_.matrix, machine_.vector_bytes, machine_.cores, machine_.threads});
       } else {
         emit_alone(block, stages[0], machine_, ahead);
       }

@@ -13,6 +13,8 @@ struct Machine {
   int threads = 1;
   /// The bytes that stay near a worker.
   int64_t near_bytes = 0;
+  /// The bytes of elements that one instruction works on.
+  int vector_bytes = 0;
   /// Elementwise instructions on 32-bit elements per cycle, and bytes per cycle from afar.
   double element_rate = 1;
   double byte_rate = 1;

@@ -8,6 +8,7 @@
 #include "kernel/analysis.h"
 #include "kernel/contraction.h"
 #include "kernel/elementwise.h"
+#include "kernel/linalg/factorize.h"
 #include "kernel/scatter.h"
 #include "lower/elements.h"
 #include "lower/ordered.h"
@@ -378,7 +379,35 @@ class StageMaker {
   }
   Buffers make(const Node& node, const Case&) { return control(node, 0, 0); }
   Buffers make(const Node& node, const Barrier&) { return control(node, 0, 0); }
-  Buffers make(const Node& node, const External&) { return control(node, 0, 0); }
+
+  Buffers make(const Node& node, const External& op) {
+    if (!kernel::linalg::can_compile(op.call)) return control(node, 0, 0);
+    const int batch_rank = kernel::linalg::batch_rank(op.call);
+    const Indices batch = pick(shape_of(node.operands[0]), axis_range(0, batch_rank));
+    kernel::Sweep arrays{
+        {kernel::new_axis(product(pick(node.operands[0].shape(), axis_range(0, batch_rank))))}};
+    const auto index_in = [&](Value array) {
+      Indices index = unflatten(arrays.axes[0].variable, batch);
+      for (int axis = array.rank() - 2; axis < array.rank(); ++axis) {
+        arrays.reduced_axes.push_back(
+            kernel::new_axis(axis < batch_rank ? 1 : array.shape()[axis]));
+        if (axis >= batch_rank) index.push_back(arrays.reduced_axes.back().variable);
+      }
+      return index;
+    };
+    const Buffer* nowhere = kernel::new_buffer(uint8, 0);
+    for (const Value x : node.operands) {
+      arrays.stores.push_back({{nowhere, x.dtype()}, elements_.at(x, index_in(x))});
+    }
+    const Buffers results = map_each(node.results(), [&](Value x) {
+      const bool is_wanted = fates_[x].users > 0 || contains(graph_.results(), x);
+      const Buffer* buffer = is_wanted ? allocate(x.type()) : nowhere;
+      arrays.stores.push_back({element(buffer, x, index_in(x)), kernel::constant(x.dtype(), 0)});
+      return buffer;
+    });
+    plan_.stages.push_back({Stage::Kind::factorization, &node, std::move(arrays)});
+    return results;
+  }
 
   const Graph& graph_;
   const Layouts& layouts_;

@@ -35,6 +35,7 @@ double flops_of(const Exprs& roots) {
 }
 
 double flops_of(const Stage& stage) {
+  if (stage.kind == Stage::Kind::factorization) return 0;
   const Sweep& sweep = stage.sweep;
   const double each = stage.kind == Stage::Kind::contraction ? 2 : flops_of(point_roots(sweep));
   return estimated_volume(sweep.all_axes()) * each +
@@ -69,6 +70,8 @@ std::string name_of(const std::vector<Stage>& stages, const Stage& longest) {
     ops.resize(most_ops + 1);
     ops.back() = "...";
   }
+  if (longest.kind == Stage::Kind::factorization)
+    return fmt::format("{} {}", ops[0], fmt::join(longest.node->operands[0].shape(), "x"));
   const auto extents = [](const std::vector<Axis>& axes, std::string_view before) {
     const auto each = map_each(axes, [](const Axis& axis) {
       return axis.extent.constant() ? std::to_string(axis.extent.estimate()) : "n";

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "kernel/elementwise.h"
+#include "kernel/linalg/factorize.h"
 
 namespace gx::lower {
 namespace {
@@ -105,7 +106,9 @@ class Materializer {
     if (const auto* scan = node.op.as<Scan>()) {
       return at < scan->invariants || at >= scan->invariants + scan->carries;
     }
-    return node.op.is<Case, Barrier, External>() || regroups_bytes(node);
+    if (const auto* external = node.op.as<External>())
+      return !kernel::linalg::can_compile(external->call);
+    return node.op.is<Case, Barrier>() || regroups_bytes(node);
   }
 
   double evaluations_by(const Node& node, size_t operand) const {

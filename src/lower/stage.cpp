@@ -20,7 +20,10 @@ Buffers Stage::writes() const {
 
 std::string describe(const Stage& stage) {
   std::string text(stage.node == nullptr ? "copy" : stage.node->op.name());
-  if (stage.node != nullptr && stage.node->op.is<ir::External>()) {
+  if (stage.kind == Stage::Kind::factorization) {
+    const runtime::ExternalCall& call = stage.node->op.as<ir::External>()->call;
+    text = fmt::format("{} {}", call.target, fmt::join(call.operands, ", "));
+  } else if (stage.node != nullptr && stage.node->op.is<ir::External>()) {
     text += " " + stage.node->op.as<ir::External>()->call.target;
   } else if (stage.kind != Stage::Kind::control) {
     const auto extents = [](const std::vector<kernel::Axis>& axes) {

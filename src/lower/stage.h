@@ -15,7 +15,15 @@ using Buffers = std::vector<const Buffer*>;
 
 /// One pass over memory: a stored value with all that is computed on the way to it.
 struct Stage {
-  enum class Kind : std::uint8_t { sweep, contraction, recurrence, scatter, sort, control };
+  enum class Kind : std::uint8_t {
+    sweep,
+    contraction,
+    recurrence,
+    scatter,
+    sort,
+    factorization,
+    control,
+  };
 
   Kind kind = Kind::sweep;
   /// The op that it was made for, if any.

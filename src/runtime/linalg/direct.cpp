@@ -2,6 +2,7 @@
 
 #include <complex>
 #include <limits>
+#include <numeric>
 
 #include "runtime/linalg/lapack.h"
 #include "runtime/linalg/problem.h"
@@ -22,14 +23,27 @@ void cholesky(Problem& p) {
   }
 }
 
+/// Gives LAPACK's status.
+int eliminate(const Matrix& a, const Matrix& pivots) {
+  if (is_small(a)) return small_lu(a, pivots.as<int>());
+  static const Lapack getrf("getrf");
+  int info = 0;
+  getrf(a.dtype, a.rows, a.columns, a.data, a.stride(), pivots.data, &info);
+  return info;
+}
+
 void lu(Problem& p) {
   const Matrix a = p.update(0, 0), pivots = p.output(1);
-  if (is_small(a)) {
-    *p.info() = small_lu(a, pivots.as<int>());
-  } else {
-    static const Lapack getrf("getrf");
-    getrf(p.dtype(), a.rows, a.columns, a.data, a.stride(), pivots.data, p.info());
-  }
+  *p.info() = eliminate(a, pivots);
+}
+
+/// The pivots count from 0, and come with the order in which they leave the rows.
+void lu_with_permutation(Problem& p) {
+  const Matrix a = p.update(0, 0), pivots = p.output(1);
+  const std::span rows(p.output(2).as<int>(), a.rows);
+  eliminate(a, pivots);
+  std::iota(rows.begin(), rows.end(), 0);
+  for (int k = 0; k < pivots.rows; ++k) std::swap(rows[k], rows[--pivots.as<int>()[k]]);
 }
 
 void qr(Problem& p) {
@@ -177,6 +191,7 @@ std::vector<Routine> direct_routines() {
   return {
       {"potrf", cholesky, "Tnn -> Tnn I"},
       {"getrf", lu, "Tmn -> Tmn Ik I"},
+      {"lu", lu_with_permutation, "Tmn -> Tmn Ik Im"},
       {"geqrf", qr, "Tmn -> Tmn Tk"},
       {"geqp3", pivoted_qr, "Tmn In -> Tmn In Tk"},
       {"orgqr", householder_product, "Tmn Tr -> Tmn"},

@@ -6,7 +6,8 @@
 #include "runtime/linalg/signature.h"
 
 // Batched linear algebra as targets. They have LAPACK's names for real matrices, and the operands,
-// results and attributes of jaxlib's `lapack_*_ffi`, in row-major order.
+// results and attributes of jaxlib's `lapack_*_ffi`, in row-major order. Besides those,
+// "lu" is XLA's LuDecomposition, and "potrf" with `triangle_only` may leave the rest undefined.
 namespace gx::runtime::linalg {
 
 class Problem;

@@ -39,7 +39,7 @@ Values cholesky(const SourceOp& op) {
   const Axes batch = axis_range(0, type.rank() - 2);
   const Values factored =
       call_routine("potrf", op.operands, {type, {int32, pick(type.shape, batch)}},
-                   {{"uplo", letter(lower, 'L', 'U')}});
+                   {{"uplo", letter(lower, 'L', 'U')}, {"triangle_only", 1}});
   const Value info = broadcast(factored[1], type.shape, batch);
   const Value nans = full(type.with(real_type(type.dtype)), NAN);
   const Value factor =
@@ -132,6 +132,7 @@ Translations linalg_translations() {
       {"stablehlo.cholesky", 1, cholesky},
       {"stablehlo.triangular_solve", 2, triangular_solve},
       {"stablehlo.fft", 1, fft},
+      {"LuDecomposition", 1, as_routine("lu")},
       {"Qr", 1, as_routine("geqrf")},
       {"ProductOfElementaryHouseholderReflectors", 2, as_routine("orgqr")},
       {"tridiagonal_solve_perturbed_ffi", 4, as_routine("gtsv_perturbed")},

@@ -53,6 +53,7 @@ lower::Machine machine(const Hardware& hardware) {
       .cores = hardware.cores,
       .threads = hardware.threads,
       .near_bytes = hardware.l2_bytes,
+      .vector_bytes = hardware.vector_bytes,
       .element_rate = 2.0 * hardware.vector_bytes / 4,
       .byte_rate = 12,
       .launch_cycles = 1500,

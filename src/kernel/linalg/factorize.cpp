@@ -1,0 +1,219 @@
+#include "kernel/linalg/factorize.h"
+
+#include <bit>
+#include <map>
+
+#include "kernel/analysis.h"
+#include "kernel/linalg/algorithms.h"
+#include "kernel/rewrite.h"
+
+namespace gx::kernel::linalg {
+namespace {
+
+/// Straight-line code is no longer than about this.
+constexpr double max_unrolled_operations = 400;
+/// Matrices up to this size go side by side. Larger ones fill vectors by themselves.
+constexpr int64_t max_lane_elements = 1024;
+
+/// The extents of a call's first operand, and the most elements in one member of any array.
+struct Sizes {
+  explicit Sizes(const runtime::ExternalCall& call) {
+    const Extents& shape = call.operands[0].shape;
+    rows = shape.end()[-2].value();
+    columns = shape.back().value();
+    members = call.operands[0].size().value() / (rows * columns);
+    for (const Types* types : {&call.operands, &call.results}) {
+      for (const Type& type : *types) elements = std::max(elements, type.size().value() / members);
+    }
+    last_elements = call.operands.back().size().value() / members;
+  }
+
+  double shorter() const { return static_cast<double>(std::min(rows, columns)); }
+  double area() const { return static_cast<double>(rows * columns); }
+
+  int64_t rows, columns, members;
+  int64_t elements = 0;
+  /// Of the last operand.
+  int64_t last_elements;
+};
+
+struct Algorithm {
+  std::string_view target;
+  void (*write)(Worksheet&, const Problem&);
+  /// The instructions for one member; if it iterates, for one round.
+  double (*operations)(const Sizes&);
+  bool iterates = false;
+};
+
+double svd_operations(const Sizes& x) {
+  return (5 * x.area() + 25 * x.shorter()) * x.shorter() / 2;
+}
+
+constexpr Algorithm algorithms[] = {
+    {"potrf", cholesky, [](const Sizes& x) { return x.area() * (x.shorter() / 6 + 2); }},
+    {"trsm", triangular_solve,
+     [](const Sizes& x) { return static_cast<double>(x.last_elements) * (x.shorter() / 2 + 2); }},
+    {"lu", lu, [](const Sizes& x) { return x.area() * (1.3 * x.shorter() + 3); }},
+    {"geqrf", qr, [](const Sizes& x) { return x.area() * (x.shorter() + 4) + 20 * x.shorter(); }},
+    {"orgqr", householder_product, [](const Sizes& x) { return x.area() * (x.shorter() + 2); }},
+    {"syevd", symmetric_eigen, [](const Sizes& x) { return x.area() * (3 * x.shorter() + 12); },
+     true},
+    {"gesdd", singular_values, svd_operations, true},
+    {"gesvd", singular_values, svd_operations, true},
+};
+
+const Algorithm* algorithm_for(const runtime::ExternalCall& call) {
+  const auto* found = std::ranges::find(algorithms, call.target, &Algorithm::target);
+  return found == std::end(algorithms) ? nullptr : found;
+}
+
+/// Copies of the operands' memory in which the members of a tile lie side by side. Whatever
+/// computes an operand then works on whole vectors, however it is indexed within a member.
+class TurnedMemory {
+ public:
+  TurnedMemory(Worksheet& sheet, std::vector<Axis> inner_axes)
+      : sheet_(sheet), inner_axes_(std::move(inner_axes)) {}
+
+  Access operator()(const Access& access) {
+    std::vector<Index::Term> terms = access.offset.terms();
+    int64_t step = 0;
+    std::erase_if(terms, [&](const Index::Term& term) {
+      if (Index(term.atom) != sheet_.lane()) return !varies(term.atom);
+      step = term.coefficient;
+      return true;
+    });
+    const Index inner = Index::sum(std::move(terms), 0);
+    const auto [low, high] = inner.bounds();
+    const int64_t size = access.buffer->bytes.value_or(0) / itemsize(access.dtype);
+    const bool is_safe = access.offset.bounds().within(0, size - 1);
+    if (step < 2 || !is_safe || high - low >= 2 * max_lane_elements) return access;
+
+    const Index start = access.offset - inner + low;
+    const int64_t length = high - low + 1;
+    const auto [known, is_new] =
+        copies_.try_emplace({load({access.buffer, access.dtype, start}).node(), length});
+    if (is_new) {
+      known->second = sheet_.vector(access.dtype, length);
+      sheet_.fill({0, 1}, {0, length}, [&](Index, Index j) {
+        return Store{known->second.at(j), load({access.buffer, access.dtype, start + j})};
+      });
+    }
+    Access turned = known->second.at(inner - low);
+    turned.guard = access.guard;
+    return turned;
+  }
+
+ private:
+  bool varies(Expr x) const {
+    return depends_on(x, sheet_.lane()) || std::ranges::any_of(inner_axes_, [&](const Axis& axis) {
+             return !axis.variable.constant() && depends_on(x, axis.variable);
+           });
+  }
+
+  Worksheet& sheet_;
+  std::vector<Axis> inner_axes_;
+  std::map<std::pair<const ExprNode*, int64_t>, Matrix> copies_;
+};
+
+/// Solves the problems of the members from `first` on, one to a lane.
+void solve_tile(Worksheet& sheet, const Sweep& whole, Index first,
+                const runtime::ExternalCall& call) {
+  const bool is_turned = sheet.lanes() > 1;
+  TurnedMemory memory(sheet, whole.reduced_axes);
+  Rewriter turn(std::ref(memory));
+  Rewriter in_tile(whole.axes[0].variable, first + sheet.lane());
+  Problem problem{call, call.operands[0].dtype};
+  std::vector<std::pair<Access, Matrix>> turned_results;
+  for (size_t number = 0; number < whole.stores.size(); ++number) {
+    const Store store = in_tile(whole.stores[number]);
+    const Axis row = whole.reduced_axes[2 * number], column = whole.reduced_axes[2 * number + 1];
+    const int64_t rows = row.extent.bounds().high, columns = column.extent.bounds().high;
+    const auto element_of = [=](auto x) {
+      return [=](Index i, Index j) {
+        Rewriter at(row.variable, i);
+        at.replace(column.variable, j);
+        return at(x);
+      };
+    };
+    if (number < call.operands.size()) {
+      problem.operands.push_back(
+          {rows, columns, element_of(is_turned ? turn(store.value) : store.value)});
+      continue;
+    }
+    Access target = store.target;
+    const bool is_wanted = target.buffer->bytes != 0;
+    if (is_turned && is_wanted && rows * columns > 1) {
+      const Matrix copy = sheet.vector(target.dtype, rows * columns);
+      turned_results.emplace_back(element_of(target)(0, 0), copy);
+      target = copy.at(row.variable * columns + column.variable);
+    }
+    problem.results.push_back({rows, columns, element_of(target), is_wanted});
+  }
+
+  algorithm_for(call)->write(sheet, problem);
+  for (const auto& [start, copy] : turned_results) {
+    sheet.fill({0, 1}, {0, copy.columns}, [&](Index, Index j) {
+      return Store{{start.buffer, start.dtype, start.offset + j}, copy[j]};
+    });
+  }
+}
+
+}  // namespace
+
+bool can_compile(const runtime::ExternalCall& call) {
+  const Algorithm* algorithm = algorithm_for(call);
+  const auto has_elements = [](const Type& type) { return type.size().value_or(0) > 0; };
+  if (algorithm == nullptr || !std::ranges::all_of(call.operands, has_elements) ||
+      !is_float(call.operands[0].dtype)) {
+    return false;
+  }
+  if (!algorithm->iterates) return true;
+  // Rotations take several times the operations of LAPACK's methods, which lanes must make up for.
+  const Sizes sizes(call);
+  const double longest = sizes.members >= 8 ? 32 : sizes.members >= 4 ? 12 : 5;
+  return sizes.shorter() <= longest && sizes.elements <= max_lane_elements &&
+         sizes.area() <= 4 * longest * longest;
+}
+
+int batch_rank(const runtime::ExternalCall& call) { return call.operands[0].rank() - 2; }
+
+double operations(const runtime::ExternalCall& call) {
+  constexpr double usual_rounds = 6;
+  const Algorithm& algorithm = *algorithm_for(call);
+  const Sizes sizes(call);
+  return static_cast<double>(sizes.members) * algorithm.operations(sizes) *
+         (algorithm.iterates ? usual_rounds : 1);
+}
+
+void factorize(Block& block, const Sweep& arrays, const runtime::ExternalCall& call,
+               const Workers& workers) {
+  const Algorithm& algorithm = *algorithm_for(call);
+  const Sizes sizes(call);
+  const int64_t widest = workers.vector_bytes / itemsize(call.operands[0].dtype);
+  const bool is_short = algorithm.operations(sizes) <= max_unrolled_operations;
+  auto lanes = std::min<int64_t>(widest, std::bit_floor(static_cast<std::uint64_t>(sizes.members)));
+  const bool prefers_rows = !is_short && !algorithm.iterates && 2 * lanes < widest;
+  if (sizes.elements > max_lane_elements || prefers_rows) lanes = 1;
+
+  Block scope;
+  Worksheet sheet(scope, workers, lanes, is_short);
+  const int64_t tiles = gx::ceil_div(sizes.members, lanes);
+  const double member_operations = operations(call) / static_cast<double>(sizes.members);
+  const double cycles = 100 + (member_operations + 8 * static_cast<double>(sizes.elements)) /
+                                  static_cast<double>(sheet.works_on_rows() ? widest / 2 : 1);
+  // The last tile steps back to fit, and so gives some members again.
+  const auto solve = [&](Index tile) {
+    solve_tile(sheet, arrays, min(tile * lanes, sizes.members - lanes), call);
+  };
+  const bool shares_each_member = sheet.works_on_rows() && sizes.elements >= 256 * 256 &&
+                                  tiles < int64_t{4} * workers.threads &&
+                                  tiles % workers.threads != 0;
+  if (shares_each_member) {
+    sheet.loop(tiles, solve);
+  } else {
+    sheet.tasks(tiles, cycles, solve);
+  }
+  block.add(std::move(scope));
+}
+
+}  // namespace gx::kernel::linalg

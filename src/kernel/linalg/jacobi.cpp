@@ -1,0 +1,216 @@
+// Eigenvalues and singular values by Jacobi's rotations. Every member of a batch takes the same
+// steps, which for one that has converged are rotations by nothing.
+
+#include <limits>
+
+#include "kernel/linalg/algorithms.h"
+#include "kernel/linalg/householder.h"
+
+namespace gx::kernel::linalg {
+namespace {
+
+/// Convergence is quadratic, and takes under ten.
+constexpr int max_sweeps = 40;
+
+/// A symmetric matrix of two rows, of which no element is far above 1.
+struct Pair {
+  Expr first, between, second;
+
+  /// Whether `between` is more than so many roundings of the diagonal.
+  Expr is_coupled(double roundings) const {
+    using Single = std::numeric_limits<float>;
+    using Double = std::numeric_limits<double>;
+    const bool is_single = first.dtype() == float32;
+    const double noise = roundings * (is_single ? Single::epsilon() : Double::epsilon()) / 2;
+    const double least = 16 * (is_single ? Single::min() : Double::min());
+    return between * between > max(abs(first * second) * (noise * noise), like(first, least));
+  }
+};
+
+/// The rotation that makes a pair diagonal, in Rutishauser's form, which keeps lengths best.
+class Rotation {
+ public:
+  Rotation(Worksheet& sheet, const Pair& pair, Expr is_needed) {
+    const Expr half_gap = (pair.second - pair.first) * 0.5;
+    const Expr radius = sqrt(fma(half_gap, half_gap, pair.between * pair.between));
+    const Expr ratio = pair.between / (half_gap + select(half_gap < 0.0, -radius, radius));
+    tangent_ = sheet.hold(select(is_needed, ratio, like(ratio, 0)));
+    const Expr secant = sheet.hold(sqrt(fma(tangent_, tangent_, like(ratio, 1))));
+    sine_ = sheet.hold(tangent_ / secant);
+    half_tangent_ = sheet.hold(tangent_ / (secant + 1));
+  }
+
+  Expr tangent() const { return tangent_; }
+  Stores operator()(const Access& first, const Access& second) const {
+    const Expr x = load(first), y = load(second);
+    return {{first, fma(-sine_, fma(half_tangent_, x, y), x)},
+            {second, fma(sine_, fma(-half_tangent_, y, x), y)}};
+  }
+  void turn_rows(Worksheet& sheet, const Matrix& a, Index p, Index q) const {
+    sheet.each({0, a.columns}, [&](Index j) { return (*this)(a.at(p, j), a.at(q, j)); });
+  }
+
+ private:
+  Expr tangent_, sine_, half_tangent_;
+};
+
+/// Has the effect of going row by row through the pairs p < q, but in an order in which neighbours
+/// need not wait for each other.
+void for_each_pair(Worksheet& sheet, int64_t n, const std::function<void(Index, Index)>& visit) {
+  sheet.steps({1, 2 * n - 2}, [&](Index total) {
+    sheet.steps({max(total - (n - 1), 0), (total + 1) / 2}, [&](Index p) { visit(p, total - p); });
+  });
+}
+
+/// Rotates until no pair is coupled, and gives whether that never came about.
+Expr converge(Worksheet& sheet, int64_t n, const std::function<Pair(Index, Index)>& pair_at,
+              double roundings, const std::function<void(Index, Index, const Rotation&)>& rotate) {
+  const Access coupled = sheet.variable(constant(int32, 0));
+  const auto test = [&] {
+    sheet.set({{coupled, constant(int32, 0)}});
+    for_each_pair(sheet, n, [&](Index p, Index q) {
+      sheet.set({{coupled, load(coupled) | cast(int32, pair_at(p, q).is_coupled(2 * roundings))}});
+    });
+    return load(coupled);
+  };
+  sheet.repeat_while_any(test, max_sweeps, [&] {
+    for_each_pair(sheet, n, [&](Index p, Index q) {
+      const Pair pair = pair_at(p, q);
+      const Expr is_needed = (load(coupled) > 0.0) & pair.is_coupled(roundings);
+      rotate(p, q, Rotation(sheet, pair, is_needed));
+    });
+  });
+  return load(coupled) > 0.0;
+}
+
+/// Puts the keys in order, and the rows of the matrices with them.
+void sort_rows(Worksheet& sheet, const Matrix& keys, bool rising, const std::vector<Matrix>& rows) {
+  for_each_pair(sheet, keys.columns, [&](Index p, Index q) {
+    const Expr lead = sheet.hold(rising ? keys[p] - keys[q] : keys[q] - keys[p]);
+    const auto exchange = [&](const Access& x, const Access& y) -> Stores {
+      return {{x, select(lead > 0.0, load(y), load(x))}, {y, select(lead > 0.0, load(x), load(y))}};
+    };
+    sheet.set(exchange(keys.at(p), keys.at(q)));
+    for (const Matrix& a : rows) {
+      sheet.each({0, a.columns}, [&](Index j) { return exchange(a.at(p, j), a.at(q, j)); });
+    }
+  });
+}
+
+Matrix identity(Worksheet& sheet, DType dtype, int64_t n) {
+  const Matrix a = sheet.matrix(dtype, n, n);
+  sheet.fill({0, n}, {0, n},
+             [&](Index i, Index j) { return Store{a.at(i, j), cast(dtype, equal(i, j))}; });
+  return a;
+}
+
+/// A copy of a matrix, scaled so that its largest element is near 1.
+struct Scaled {
+  Scaled(Worksheet& sheet, DType dtype, int64_t rows, int64_t columns, const Elements& elements)
+      : a(sheet.matrix(dtype, rows, columns)) {
+    sheet.fill({0, rows}, {0, columns},
+               [&](Index i, Index j) { return Store{a.at(i, j), elements(i, j)}; });
+    const Access largest = sheet.variable(constant(dtype, 0));
+    const Access zeros = sheet.variable(constant(dtype, 0));
+    sheet.steps({0, rows}, [&](Index i) {
+      sheet.steps({0, columns}, [&](Index j) {
+        sheet.set({{largest, max(abs(a(i, j)), load(largest))},
+                   {zeros, fma(a(i, j), like(a(i, j), 0), load(zeros))}});
+      });
+    });
+    is_not_finite = is_nan(load(zeros));
+    scale = sheet.hold(unit_scale(load(largest)));
+    sheet.fill({0, rows}, {0, columns},
+               [&](Index i, Index j) { return Store{a.at(i, j), a(i, j) * scale}; });
+  }
+
+  Matrix a;
+  Expr scale, is_not_finite;
+};
+
+/// A rotation by nothing may change the sign of a zero, which must not show.
+Elements without_negative_zeros(Elements a) {
+  return [a = std::move(a)](Index i, Index j) { return a(i, j) + 0.0; };
+}
+
+}  // namespace
+
+void symmetric_eigen(Worksheet& sheet, const Problem& problem) {
+  const int64_t n = problem.operands[0].rows;
+  const Elements& given = problem.operands[0].at;
+  const Elements upper = problem.says("uplo", 'L') ? transposed(given) : given;
+  const Scaled scaled(sheet, problem.dtype, n, n, [&](Index i, Index j) {
+    return select(i <= j, upper(i, j), constant(problem.dtype, 0));
+  });
+  const Matrix& a = scaled.a;
+  std::vector<Matrix> vectors;
+  if (problem.results[0].is_wanted) vectors = {identity(sheet, problem.dtype, n)};
+
+  const auto pair_at = [&](Index p, Index q) { return Pair{a(p, p), a(p, q), a(q, q)}; };
+  const Expr is_stuck = converge(sheet, n, pair_at, 1, [&](Index p, Index q, const Rotation& turn) {
+    const Expr shift = turn.tangent() * a(p, q);
+    sheet.set({{a.at(p, p), a(p, p) - shift},
+               {a.at(q, q), a(q, q) + shift},
+               {a.at(p, q), select(equal(turn.tangent(), 0.0), a(p, q), like(shift, 0))}});
+    sheet.each({0, p}, [&](Index j) { return turn(a.at(j, p), a.at(j, q)); });
+    sheet.each({p + 1, q}, [&](Index j) { return turn(a.at(p, j), a.at(j, q)); });
+    sheet.each({q + 1, n}, [&](Index j) { return turn(a.at(p, j), a.at(q, j)); });
+    for (const Matrix& v : vectors) turn.turn_rows(sheet, v, p, q);
+  });
+
+  const Matrix values = sheet.vector(problem.dtype, n);
+  sheet.steps({0, n}, [&](Index i) { sheet.set({{values.at(i), a(i, i)}}); });
+  sort_rows(sheet, values, true, vectors);
+  for (const Matrix& v : vectors) problem.give(sheet, 0, without_negative_zeros(transposed(v)));
+  problem.give(sheet, 1,
+               without_negative_zeros([&](Index, Index i) { return values[i] / scaled.scale; }));
+  problem.give(sheet, 2,
+               [&](Index, Index) { return cast(int32, is_stuck | scaled.is_not_finite); });
+}
+
+// Rotations make the columns of the tall form orthogonal. Reflectors then give their directions,
+// even those of columns that have vanished, and the rest of a basis.
+void singular_values(Worksheet& sheet, const Problem& problem) {
+  const Operand& given = problem.operands[0];
+  const bool is_tall = given.rows >= given.columns;
+  const int64_t n = std::min(given.rows, given.columns), m = std::max(given.rows, given.columns);
+  const int long_result = is_tall ? 2 : 3, short_result = is_tall ? 3 : 2;
+  const Scaled scaled(sheet, problem.dtype, n, m, is_tall ? transposed(given.at) : given.at);
+  const Matrix& a = scaled.a;
+  std::vector<Matrix> turned = {a};
+  if (problem.results[short_result].is_wanted) turned.push_back(identity(sheet, problem.dtype, n));
+
+  const auto dot = [&](Index p, Index q) {
+    return sheet.sum({0, m}, [&](Index j) { return a(p, j) * a(q, j); });
+  };
+  const Expr is_stuck = converge(
+      sheet, n, [&](Index p, Index q) { return Pair{dot(p, p), dot(p, q), dot(q, q)}; },
+      std::sqrt(m),
+      [&](Index p, Index q, const Rotation& turn) {
+        for (const Matrix& x : turned) turn.turn_rows(sheet, x, p, q);
+      });
+
+  const Matrix values = sheet.vector(problem.dtype, n);
+  sheet.steps({0, n}, [&](Index i) { sheet.set({{values.at(i), sqrt(dot(i, i))}}); });
+  sort_rows(sheet, values, false, turned);
+  problem.give(sheet, 0, given.at);
+  problem.give(sheet, 1, [&](Index, Index i) { return values[i] / scaled.scale; });
+  problem.give(sheet, 4,
+               [&](Index, Index) { return cast(int32, is_stuck | scaled.is_not_finite); });
+  const Elements short_vectors = without_negative_zeros(turned.back());
+  problem.give(sheet, short_result, is_tall ? short_vectors : transposed(short_vectors));
+
+  const Result& result = problem.results[long_result];
+  if (!result.is_wanted) return;
+  const Matrix r = sheet.matrix(problem.dtype, m, n), taus = sheet.vector(problem.dtype, n);
+  const Matrix q = sheet.matrix(problem.dtype, m, is_tall ? result.columns : result.rows);
+  sheet.fill({0, m}, {0, n}, [&](Index i, Index j) { return Store{r.at(i, j), a(j, i) + 0.0}; });
+  triangularize(sheet, r, {0, m}, n, taus);
+  multiply_reflectors(sheet, q, m, n, r, taus);
+  sheet.fill({0, m}, {0, n}, [&](Index i, Index j) {
+    return Store{q.at(i, j), select(r(j, j) < 0.0, -q(i, j), q(i, j))};
+  });
+  problem.give(sheet, long_result, is_tall ? Elements(q) : transposed(q));
+}
+
+}  // namespace gx::kernel::linalg

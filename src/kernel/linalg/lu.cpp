@@ -1,0 +1,103 @@
+// P A = L U, with the largest element of each column as its pivot.
+
+#include "kernel/linalg/algorithms.h"
+#include "kernel/linalg/panels.h"
+
+namespace gx::kernel::linalg {
+namespace {
+
+Expr as_int32(Index i) { return cast(int32, i.expr()); }
+
+/// The first of the rows whose element in the column is largest.
+Expr find_pivot(Worksheet& sheet, const Matrix& a, Span rows, Index column) {
+  const Access best = sheet.variable(abs(a(rows.first, column)));
+  const Access pivot = sheet.variable(as_int32(rows.first));
+  sheet.steps({rows.first + 1, rows.end}, [&](Index i) {
+    const Expr size = abs(a(i, column));
+    sheet.set({{pivot, select(size > load(best), as_int32(i), load(pivot))},
+               {best, max(size, load(best))}});
+  });
+  return load(pivot);
+}
+
+/// Exchanges the first of the rows with the one that `pivot` names.
+void exchange(Worksheet& sheet, const Matrix& a, Span rows, Expr pivot) {
+  const Index k = rows.first;
+  if (sheet.works_on_rows()) {
+    const Index other(cast(int64, pivot));
+    return sheet.each(sheet.columns_of(a), [&](Index j) -> Stores {
+      return {{a.at(k, j), a(other, j)}, {a.at(other, j), a(k, j)}};
+    });
+  }
+  sheet.steps({0, a.columns}, [&](Index j) {
+    const Expr old = sheet.hold(a(k, j));
+    const Access chosen = sheet.variable(old);
+    sheet.steps({k + 1, rows.end}, [&](Index i) {
+      const Expr is_pivot = equal(pivot, as_int32(i));
+      sheet.set({{chosen, select(is_pivot, a(i, j), load(chosen))},
+                 {a.at(i, j), select(is_pivot, old, a(i, j))}});
+    });
+    sheet.set({{a.at(k, j), load(chosen)}});
+  });
+}
+
+/// Takes multiples of the first of the rows from the others, and leaves those in the column.
+void eliminate(Worksheet& sheet, const Matrix& a, Span rows, Index column) {
+  const Index k = rows.first;
+  const Expr pivot =
+      sheet.hold(select(equal(a(k, column), 0.0), like(a(k, column), 1), a(k, column)));
+  const Span columns = sheet.columns_from(column + 1, a);
+  sheet.steps({k + 1, rows.end}, [&](Index i) {
+    const Expr multiple = sheet.hold(a(i, column) / pivot);
+    sheet.each(columns, [&](Index j) -> Stores {
+      return {{a.at(i, j), select(column < j, fma(-multiple, a(k, j), a(i, j)), a(i, j))}};
+    });
+    sheet.set({{a.at(i, column), multiple}});
+  });
+}
+
+}  // namespace
+
+void lu(Worksheet& sheet, const Problem& problem) {
+  const Operand& operand = problem.operands[0];
+  const int64_t m = operand.rows, steps = std::min(m, operand.columns);
+  const Panels a(sheet, problem.dtype, m, operand.columns);
+  const Matrix pivots = sheet.vector(int32, steps);
+  const auto exchange_all = [&](const Matrix& x, Span span) {
+    sheet.steps(span, [&](Index k) { exchange(sheet, x, {k, m}, pivots[k]); });
+  };
+
+  const auto read = [&](Index panel) { a.read(panel, operand.at); };
+  const auto update = [&](Index factored, Index panel) {
+    const Span rows = a.columns(factored, steps);
+    const Matrix l = a[factored].from(0, 0 - rows.first);
+    exchange_all(a[panel], rows);
+    substitute(sheet, {l, a.width()}, a[panel], rows, rows.first, {});
+    sheet.subtract_product(a[panel], {rows.end, m}, rows, l, a[panel]);
+  };
+  const auto factor = [&](Index panel) {
+    const Span columns = a.columns(panel, steps);
+    sheet.steps(columns, [&](Index k) {
+      sheet.set({{pivots.at(k), find_pivot(sheet, a[panel], {k, m}, k - columns.first)}});
+      exchange(sheet, a[panel], {k, m}, pivots[k]);
+      eliminate(sheet, a[panel], {k, m}, k - columns.first);
+    });
+  };
+  factor_in_turn(sheet, a.count(), gx::ceil_div(steps, a.width()), a.product_cycles(),
+                 {read, update, factor});
+
+  if (problem.results[0].is_wanted) {
+    sheet.tasks(a.count(), 2 * a.copy_cycles(), [&](Index panel) {
+      exchange_all(a[panel], {(panel + 1) * a.width(), steps});
+      a.write(panel, problem.results[0].at);
+    });
+  }
+  problem.give(sheet, 1, pivots);
+  if (!problem.results[2].is_wanted) return;
+  const Matrix permutation = sheet.matrix(int32, m, 1);
+  sheet.each({0, m}, [&](Index i) -> Stores { return {{permutation.at(i, 0), as_int32(i)}}; });
+  exchange_all(permutation, {0, steps});
+  problem.give(sheet, 2, transposed(permutation));
+}
+
+}  // namespace gx::kernel::linalg

@@ -1,0 +1,77 @@
+#include "kernel/linalg/panels.h"
+
+namespace gx::kernel::linalg {
+namespace {
+
+/// Rows are solved in strips, between which products do the work. A taller strip leaves them less
+/// of it, but reads the solved rows less often.
+int64_t strip_height(int64_t order) { return 12 * std::clamp<int64_t>(order / 512, 1, 4); }
+
+}  // namespace
+
+void substitute(Worksheet& sheet, const Triangle& triangle, const Matrix& x, Span rows,
+                Index first_solved, const RowRule& rule) {
+  const auto placed = [&](Span span) {
+    return triangle.is_lower ? span : Span{triangle.order - span.end, triangle.order - span.first};
+  };
+  const auto solve = [&](Span strip, Index first) {
+    sheet.steps(strip, [&](Index step) {
+      const Index i = placed({step, step + 1}).first;
+      sheet.sums(
+          rule.first_column ? sheet.columns_from(rule.first_column(i), x) : sheet.columns_of(x),
+          placed({first, step}), [&](Index j, Index k) { return triangle.at(i, k) * x(k, j); },
+          [&](Index j, Expr sum) -> Stores {
+            return {{x.at(i, j), rule.element(i, is_constant(sum) ? x(i, j) : x(i, j) - sum)}};
+          });
+      if (rule.finish) rule.finish(i);
+    });
+  };
+  const int64_t height = strip_height(triangle.order);
+  if (!sheet.works_on_rows() || (rows.end - first_solved).bounds().high <= 2 * height) {
+    return solve(rows, first_solved);
+  }
+  sheet.loop(ceil_div(rows.count(), height), [&](Index number) {
+    const Index first = rows.first + number * height;
+    const Span strip{first, first + min(rows.end - first, height)};
+    sheet.subtract_product(x, placed(strip), placed({first_solved, first}), triangle.at, x);
+    solve(strip, first);
+  });
+}
+
+Panels::Panels(Worksheet& sheet, DType dtype, int64_t rows, int64_t columns)
+    : sheet_(sheet), rows_(rows), columns_(columns) {
+  const int64_t width = sheet.panel_width(dtype, columns);
+  all_ = sheet.matrix(dtype, gx::ceil_div(columns, width) * rows, width);
+}
+
+Span Panels::columns(Index panel, int64_t limit) const {
+  const Index first = panel * width();
+  return {first, first + min(limit - first, width())};
+}
+
+void Panels::read(Index panel, const Elements& elements) const {
+  const Span span = columns(panel, columns_);
+  sheet_.fill({0, rows_}, span, [&](Index i, Index j) {
+    return Store{(*this)[panel].at(i, j - span.first), elements(i, j)};
+  });
+}
+
+void Panels::write(Index panel, const std::function<Access(Index, Index)>& place) const {
+  const Span span = columns(panel, columns_);
+  sheet_.fill({0, rows_}, span, [&](Index i, Index j) {
+    return Store{place(i, j), (*this)[panel](i, j - span.first)};
+  });
+}
+
+void factor_in_turn(Worksheet& sheet, int64_t panels, int64_t factored, double cycles,
+                    const PanelSteps& steps) {
+  sheet.loop(std::min(factored + 1, panels), [&](Index next) {
+    sheet.tasks(panels - next, cycles, [&](Index task) {
+      sheet.when(next < 1, [&] { steps.read(task); });
+      sheet.when(0 < next, [&] { steps.update(next - 1, next + task); });
+      sheet.when((task < 1) & (next < factored), [&] { steps.factor(next); });
+    });
+  });
+}
+
+}  // namespace gx::kernel::linalg

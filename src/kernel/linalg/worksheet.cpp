@@ -1,0 +1,231 @@
+#include "kernel/linalg/worksheet.h"
+
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "kernel/analysis.h"
+
+namespace gx::kernel::linalg {
+namespace {
+
+constexpr double min_task_cycles = 3000;
+/// A costlier element is worth computing in vectors, even if it is used as a scalar.
+constexpr int max_scalar_instructions = 16;
+
+Expr new_variable(DType dtype) { return Context::current().new_variable(dtype); }
+
+Reduction running(Expr value, Expr (*combine)(Expr, Expr)) {
+  const Expr so_far = new_variable(value.dtype()), incoming = new_variable(value.dtype());
+  return {so_far, incoming, combine(so_far, incoming), like(value, 0), value};
+}
+
+Expr plus(Expr a, Expr b) { return a + b; }
+
+Expr add_fused(Expr sum, Expr term) {
+  const bool is_product = term->kind == ExprKind::multiply;
+  return is_product ? fma(term->operands[0], term->operands[1], sum) : sum + term;
+}
+
+Expr fold(Span span, const std::function<Expr(Index)>& term, Expr (*combine)(Expr, Expr)) {
+  Expr result = term(span.first);
+  if (span.count().bounds().high <= 0) return like(result, 0);
+  for (int64_t k = 1; k < span.count().estimate(); ++k)
+    result = combine(result, term(span.first + k));
+  return result;
+}
+
+Axis axis_over(Span span) { return new_axis(max(span.count(), 0)); }
+
+}  // namespace
+
+Access Matrix::at(Index row, Index column) const {
+  return {origin.buffer, origin.dtype, origin.offset + (row * stride + column) * lanes};
+}
+
+Matrix Matrix::from(Index row, Index column) const {
+  Matrix part = *this;
+  part.origin = at(row, column);
+  return part;
+}
+
+int64_t Worksheet::panel_width(DType dtype, int64_t columns) const {
+  const int64_t widest = std::max(4 * workers_.vector_bytes, 128) / itemsize(dtype);
+  return works_on_rows() ? std::min(columns, widest) : columns;
+}
+
+Matrix Worksheet::matrix(DType dtype, int64_t rows, int64_t columns) {
+  // Whole vectors need no masks, and a load finds them in the store that it follows.
+  const auto unit = std::min(vector_length(dtype), int64_t{1} << std::bit_width(columns - 1ULL));
+  const int64_t padded = lanes() == 1 ? round_up(columns, unit) : columns;
+  // Rows that are a large power of two apart would share a few sets of the cache.
+  const int64_t element_bytes = itemsize(dtype) * lanes();
+  const bool collides = rows > 1 && padded * element_bytes % 1024 == 0;
+  const int64_t stride = padded + (collides ? gx::ceil_div(64, element_bytes) : 0);
+  return {{block_->allocate(dtype, rows * stride * lanes()), dtype, lane()},
+          lanes(),
+          stride,
+          columns,
+          padded};
+}
+
+Access Worksheet::variable(Expr initial) {
+  const Access place = vector(initial.dtype(), 1).origin;
+  set({{place, initial}});
+  return place;
+}
+
+Span Worksheet::columns_from(Index first, const Matrix& a) const {
+  return works_on_rows() ? columns_of(a) : Span{first, a.columns};
+}
+
+Span Worksheet::columns_of(const Matrix& a) const {
+  return {0, a.padded_columns, lanes() == 1 && a.columns > 2};
+}
+
+void Worksheet::add(Sweep sweep) {
+  if (lanes() > 1) sweep.axes.push_back(lane_);
+  std::erase_if(sweep.axes, [](const Axis& axis) { return axis.extent == 1; });
+  const bool stores = !sweep.stores.empty() || !sweep.finals.empty();
+  if (stores && volume(sweep.axes) != 0) block_->add(std::move(sweep));
+}
+
+bool Worksheet::unrolls(Span span) const {
+  const auto count = span.count().constant();
+  return count && (*count <= 1 || (unrolled_ && !span.is_whole_row));
+}
+
+void Worksheet::set(Stores stores) { add({.stores = std::move(stores)}); }
+
+void Worksheet::each(Span span, const std::function<Stores(Index)>& stores) {
+  if (!unrolls(span)) {
+    const Axis axis = axis_over(span);
+    return add({.axes = {axis}, .stores = stores(span.first + axis.variable)});
+  }
+  Stores all;
+  for (int64_t i = 0; i < *span.count().constant(); ++i) append(all, stores(span.first + i));
+  set(std::move(all));
+}
+
+void Worksheet::fill(Span rows, Span columns, const std::function<Store(Index, Index)>& store) {
+  const Axis row = axis_over(rows), column = axis_over(columns);
+  const Store any = store(rows.first + row.variable, columns.first + column.variable);
+  if (!unrolled_ || lanes() > 1 || instruction_count({any.value}) > max_scalar_instructions) {
+    return add({.axes = {row, column}, .stores = {any}});
+  }
+  steps(rows, [&](Index i) { each(columns, [&](Index j) -> Stores { return {store(i, j)}; }); });
+}
+
+void Worksheet::sums(Span columns, Span terms, const Elements& term,
+                     const std::function<Stores(Index, Expr)>& finish) {
+  if (unrolls(terms)) {
+    return each(columns, [&](Index j) {
+      return finish(j, fold(terms, std::bind_front(term, j), add_fused));
+    });
+  }
+  const Axis column = axis_over(columns), depth = axis_over(terms);
+  const Index j = columns.first + column.variable;
+  const Reduction sum = running(term(j, terms.first + depth.variable), plus);
+  add({{column}, {depth}, {}, {sum}, finish(j, sum.accumulator)});
+}
+
+Expr Worksheet::sum(Span terms, const std::function<Expr(Index)>& term) {
+  const Access total = vector(term(terms.first).dtype(), 1).origin;
+  sums(
+      {0, 1}, terms, [&](Index, Index k) { return term(k); },
+      [&](Index, Expr sum) -> Stores { return {{total, sum}}; });
+  return load(total);
+}
+
+Expr Worksheet::largest(Span terms, const std::function<Expr(Index)>& magnitude) {
+  if (unrolls(terms)) return hold(fold(terms, magnitude, kernel::max));
+  const Axis depth = axis_over(terms);
+  const Reduction most = running(magnitude(terms.first + depth.variable), kernel::max);
+  const Access result = vector(most.value.dtype(), 1).origin;
+  add({{}, {depth}, {}, {most}, {{result, most.accumulator}}});
+  return load(result);
+}
+
+void Worksheet::multiply(const Matrix& c, Span rows, Span terms, const Elements& lhs,
+                         const Elements& rhs, bool subtracts) {
+  const Axis row = axis_over(rows), column = new_axis(c.padded_columns), depth = axis_over(terms);
+  const Index i = rows.first + row.variable, j = column.variable, k = terms.first + depth.variable;
+  const Expr sum = new_variable(c.origin.dtype);
+  const Store result{c.at(i, j), subtracts ? c(i, j) - sum : sum};
+  when(0 < min(row.extent, subtracts ? depth.extent : 1), [&] {
+    contract(*block_, {{}, {row}, {column}, {depth}, lhs(i, k), rhs(k, j), sum, {result}},
+             workers_.engine, {});
+  });
+}
+
+void Worksheet::set_product(const Matrix& c, Span rows, Span terms, const Elements& lhs,
+                            const Elements& rhs) {
+  multiply(c, rows, terms, lhs, rhs, false);
+}
+
+void Worksheet::subtract_product(const Matrix& c, Span rows, Span terms, const Elements& lhs,
+                                 const Elements& rhs) {
+  multiply(c, rows, terms, lhs, rhs, true);
+}
+
+void Worksheet::inside(Block& block, const std::function<void()>& body) {
+  Block* outer = std::exchange(block_, &block);
+  body();
+  block_ = outer;
+}
+
+void Worksheet::loop(Index count, const std::function<void(Index)>& step) {
+  block_->loop(count, [&](Block& body, Index i) { inside(body, [&] { step(i); }); });
+}
+
+void Worksheet::steps(Span span, const std::function<void(Index)>& step) {
+  if (!unrolls(span)) return loop(span.count(), [&](Index i) { step(span.first + i); });
+  for (int64_t i = 0; i < *span.count().constant(); ++i) step(span.first + i);
+}
+
+void Worksheet::tasks(Index count, double cycles, const std::function<void(Index)>& task) {
+  const auto together = static_cast<int64_t>(std::ceil(min_task_cycles / std::max(cycles, 1.0)));
+  const int64_t most = count.bounds().high;
+  if (is_in_task_ || most < 2 || static_cast<double>(most) * cycles < 3 * min_task_cycles) {
+    return loop(count, task);
+  }
+  is_in_task_ = true;
+  block_->grid(ceil_div(count, together), [&](Block& body, Index number) {
+    const Index first = number * together;
+    inside(body, [&] {
+      loop(together == 1 ? 1 : min(count - first, together), [&](Index i) { task(first + i); });
+    });
+  });
+  is_in_task_ = false;
+}
+
+void Worksheet::when(Expr condition, const std::function<void()>& body) {
+  if (is_true(condition)) return body();
+  if (!is_false(condition)) block_->when(condition, [&](Block& block) { inside(block, body); });
+}
+
+void Worksheet::repeat_while_any(const std::function<Expr()>& test, int limit,
+                                 const std::function<void()>& body) {
+  const Access left{block_->allocate(int32, 1), int32}, any{block_->allocate(int32, 1), int32};
+  block_->assign({{left, constant(int32, limit)}});
+  While repetition{.condition = min(load(left), load(any)) > 0.0};
+  inside(repetition.head, [&] {
+    const Reduction most = running(cast(int32, test()), kernel::max);
+    if (lanes() == 1) return set({{any, most.value}});
+    block_->add(Sweep{{}, {lane_}, {}, {most}, {{any, most.accumulator}}});
+  });
+  inside(repetition.body, body);
+  repetition.body.assign({{left, load(left) - 1.0}});
+  block_->add(std::move(repetition));
+}
+
+Expr unit_scale(Expr magnitude) {
+  const bool is_single = magnitude.dtype() == float32;
+  const DType word = is_single ? int32 : int64;
+  const int fraction_bits = is_single ? 23 : 52;
+  const Expr twice_bias = constant(word, is_single ? 254 : 2046);
+  const Expr exponent = bitcast(word, abs(magnitude)) >> fraction_bits;
+  return bitcast(magnitude.dtype(), max(twice_bias - exponent, like(exponent, 1)) << fraction_bits);
+}
+
+}  // namespace gx::kernel::linalg
