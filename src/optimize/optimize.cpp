@@ -9,6 +9,7 @@
 #include "optimize/orient_products.h"
 #include "optimize/simplify.h"
 #include "optimize/split_batches.h"
+#include "optimize/split_spectra.h"
 #include "optimize/thread_effects.h"
 
 namespace gx::optimize {
@@ -27,6 +28,7 @@ ir::Region optimize(ir::Region graph, const Observer& observer, const Hardware& 
       {"inline-calls", inline_calls},
       {"thread-effects", thread_effects},  // Before any pass that drops or moves an op.
       {"decompose", decompose},
+      {"split-spectra", split_spectra},
       {"expand-complex", expand_complex},  // After decompose, so it meets only one contraction.
       {"simplify", simplify},
       {"skip-one-hot-zeros", skip_one_hot_zeros},

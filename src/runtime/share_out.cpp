@@ -9,7 +9,7 @@ namespace gx::runtime {
 
 void share_out(ThreadPool& pool, int64_t count, double cycles,
                const std::function<void(int64_t, int64_t)>& work) {
-  constexpr double least_cycles = 20'000;
+  constexpr double least_cycles = 6000;
   constexpr double ranges_per_thread = 4;
   if (count == 0) return;
   const double worthwhile = static_cast<double>(count) * std::min(cycles / least_cycles, 1.0);

@@ -1,5 +1,6 @@
 """Factorizations by the identities that define them, and FFTs against NumPy."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -150,10 +151,13 @@ def test_empty_matrices(shape: tuple[int, ...]) -> None:
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("shape", [(2, 17, 6, 10), (3, 4, 9, 19)])
+@pytest.mark.parametrize("shape", [(2, 17, 6, 10), (3, 4, 9, 19), (67, 3, 67, 40)])
 def test_ffts_of_several_axes(dtype: Any, shape: tuple[int, ...]) -> None:
     x, z = noise(dtype, *shape), noise(np.result_type(dtype, 1j).type, *shape)
     for name, signal in [("fftn", z), ("ifftn", z), ("rfftn", x), ("irfftn", z)]:
         options = {"s": shape[1:], "axes": (1, 2, 3)}
         expected = getattr(np.fft, name)(signal, **options)
-        assert_close(run(getattr(jnp.fft, name), signal, **options), expected)
+        transform = functools.partial(getattr(jnp.fft, name), **options)
+        assert_close(run(transform, signal), expected)
+        # Between other ops, the parts of a complex array lie apart.
+        assert_close(run(lambda x, f=transform: -f(-x), signal), expected)

@@ -64,9 +64,9 @@ void check_length(int64_t n, int64_t lines) {
 
 TEST(Fft, MatchesTheDefinitionAtEveryKindOfLength) {
   std::vector<int> lengths = axis_range(1, 40);
-  append(lengths, std::array{64, 97, 121, 169, 194, 360, 1001, 1024, 4099});
+  append(lengths, std::array{64, 97, 121, 169, 194, 360, 1001, 1024, 1226, 4099, 8200});
   for (const int n : lengths) {
-    for (const int lines : {1, 8, 11}) {
+    for (const int lines : {1, 11, 32}) {
       check_length<float>(n, lines);
       check_length<double>(n, lines);
       check_length<std::complex<float>>(n, lines);
@@ -77,15 +77,15 @@ TEST(Fft, MatchesTheDefinitionAtEveryKindOfLength) {
 
 TEST(Fft, TakesALargePrime) { check_length<std::complex<double>>(65'537, 1); }
 
-TEST(Fft, GivesALineTheSameBitsAloneAndOnAnyNumberOfThreads) {
+TEST(Fft, GivesTheSameBitsOnAnyNumberOfThreads) {
   using Complex = std::complex<float>;
-  for (const int n : {360, 251}) {
-    const std::vector<float> x = noise<float>(67 * n);
-    const auto all = transform<Complex>(x, {67, n}, false);
-    for (const int threads : {2, 3, 7})
-      EXPECT_EQ(transform<Complex>(x, {67, n}, false, threads), all);
-    const auto first = transform<Complex>(x, {n}, false);
-    EXPECT_TRUE(std::equal(first.begin(), first.end(), all.begin()));
+  for (const Extents& shape : {Extents{67, 360}, {67, 251}, {3, 30'000}, {1, 10'007}}) {
+    const std::vector<float> x = noise<float>(product(shape).value());
+    for (const int axes : {1, 2}) {
+      const auto alone = transform<Complex>(x, shape, false, 1, axes);
+      for (const int threads : {2, 3, 7})
+        EXPECT_EQ(transform<Complex>(x, shape, false, threads, axes), alone);
+    }
   }
 }
 

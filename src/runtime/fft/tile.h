@@ -1,0 +1,225 @@
+#pragma once
+
+#include "runtime/fft/butterflies.h"
+#include "runtime/fft/kernels.h"
+#include "runtime/memory.h"
+
+namespace gx::runtime::fft {
+
+/// Lines in near memory, one to a lane, so that a transform needs no shuffles. An inverse transform
+/// holds them swapped.
+template <class T, int Bytes>
+class Tile {
+ public:
+  static Kernels<T> kernels() { return {lanes, transform, multiply, untangle_line}; }
+
+ private:
+  using Simd = Lanes<T, Bytes>;
+  using Vector = Simd::Vector;
+  using Point = Simd::Point;
+  static constexpr int lanes = Simd::count;
+
+  Tile(const Batch<T>& batch, Point* points) : batch_(batch), plan_(batch.plan), points_(points) {}
+
+  static void transform(const Batch<T>& batch, int64_t begin, int64_t end) {
+    constexpr int64_t stack_points = 130;
+    const TilePlan<T>& plan = batch.plan;
+    const int64_t room = plan.length + 1 + (plan.padded ? 2 * plan.padded->length : 0);
+    Point few[stack_points];
+    const Memory many = room > stack_points ? Memory(room * int64_t{sizeof(Point)}) : Memory();
+    Tile tile(batch, many ? reinterpret_cast<Point*>(many.data()) : few);
+    const int64_t per_group = ceil_div(batch.lines, lanes);
+    for (int64_t at = begin; at < end; ++at) tile.run(at / per_group, at % per_group);
+  }
+
+  void run(int64_t group, int64_t number) {
+    used_ = std::min<int64_t>(batch_.lines - number * lanes, lanes);
+    const auto start = [&](Layout<T> side) {
+      side.numbers = side.numbers + (group * side.group_stride +
+                                     number * lanes * (side.runs_along ? side.stride : 1));
+      return side;
+    };
+    const Layout<T> from = start(batch_.from), to = start(batch_.to);
+    const bool starts_real = from.numbers.im == nullptr, ends_real = to.numbers.im == nullptr;
+    const int64_t n = plan_.length, spectrum = batch_.turns ? n + 1 : n / 2 + 1;
+
+    read(from, ends_real ? spectrum : n);
+    if (ends_real) complete_spectrum();
+    plan_.padded ? convolve() : Butterflies<T, Bytes>::transform(plan_, points_);
+    if (starts_real) finish_spectrum();
+    if (batch_.fold) twiddle(number);
+    write(to, starts_real ? spectrum : n);
+  }
+
+  /// Calls `move(first, pairs, part, stride)` for each array of real numbers that the lines are in.
+  /// It has both parts of each point if `pairs` is 1, else the one given.
+  void for_each_array(const Layout<T>& side, const auto& move) const {
+    const auto [re, im, step] = side.numbers;
+    const int part = batch_.inverse ? 1 : 0;
+    const bool is_paired = step == 2 || (im == nullptr && batch_.turns);
+    move(re, is_paired ? 1 : 0, part, side.stride * step);
+    if (!is_paired && im != nullptr) move(im, 0, 1 - part, side.stride);
+  }
+
+  void read(const Layout<T>& from, int64_t count) const {
+    const int64_t* places = plan_.places.data();
+    if (!from.runs_along) {
+      Point* const points = points_;
+      const auto [numbers, runs_along, stride, group_stride] = from;
+      const int64_t used = used_;
+      const bool inverse = batch_.inverse;
+      for (int64_t k = 0; k < count; ++k) {
+        const Point z = Simd::load(numbers, k * stride, used);
+        points[places[k]] = inverse ? z.swapped() : z;
+      }
+      return;
+    }
+    if (from.numbers.im == nullptr && !batch_.turns) std::fill_n(points_, count, Point{});
+    for_each_array(from, [&](const T* first, int pairs, int part, int64_t stride) {
+      auto* const parts = reinterpret_cast<Vector*>(points_);
+      const int64_t used = used_;
+      in_squares(count << pairs, [&](int64_t at, auto width) {
+        Vector square[lanes];
+#pragma unroll
+        for (int64_t i = 0; i < lanes; ++i) {
+          square[i] = i < used ? Simd::load(first + i * stride + at, width) : Vector{};
+        }
+        Simd::transpose(square);
+#pragma unroll
+        for (int i = 0; i < lanes; ++i) {
+          if (i < width) parts[2 * places[(at + i) >> pairs] + ((i & pairs) ^ part)] = square[i];
+        }
+      });
+    });
+  }
+
+  void write(const Layout<T>& to, int64_t count) const {
+    const T scale = batch_.scale;
+    const int64_t used = used_;
+    if (!to.runs_along) {
+      const Point* const points = points_;
+      const auto [numbers, runs_along, stride, group_stride] = to;
+      const bool inverse = batch_.inverse;
+      for (int64_t k = 0; k < count; ++k) {
+        Simd::store(numbers, k * stride, (inverse ? points[k].swapped() : points[k]) * scale, used);
+      }
+      return;
+    }
+    for_each_array(to, [&](T* first, int pairs, int part, int64_t stride) {
+      const auto* const parts = reinterpret_cast<const Vector*>(points_);
+      in_squares(count << pairs, [&](int64_t at, auto width) {
+        Vector square[lanes];
+#pragma unroll
+        for (int i = 0; i < lanes; ++i) {
+          square[i] = i < width ? parts[2 * ((at + i) >> pairs) + ((i & pairs) ^ part)] : Vector{};
+        }
+        Simd::transpose(square);
+#pragma unroll
+        for (int64_t i = 0; i < lanes; ++i) {
+          if (i < used) Simd::store(first + i * stride + at, square[i] * scale, width);
+        }
+      });
+    });
+  }
+
+  [[gnu::always_inline]] static void in_squares(int64_t count, const auto& move) {
+    int64_t at = 0;
+    for (; at + lanes <= count; at += lanes) move(at, std::integral_constant<int64_t, lanes>());
+    if (at < count) move(at, count - at);
+  }
+
+  void convolve() const {
+    const TilePlan<T>& padded = *plan_.padded;
+    const Numbers<T> chirp = plan_.convolution->chirp.numbers();
+    const Numbers<T> filter = plan_.convolution->filter.numbers();
+    const int64_t n = plan_.length, size = padded.length;
+    Point *first = points_ + n + 1, *second = first + size;
+    for (int64_t k = 0; k < size; ++k) {
+      first[padded.places[k]] = k < n ? points_[k] * chirp[k] : Point{};
+    }
+    Butterflies<T, Bytes>::transform(padded, first);
+    for (int64_t k = 0; k < size; ++k) second[padded.places[k]] = (first[k] * filter[k]).swapped();
+    Butterflies<T, Bytes>::transform(padded, second);
+    for (int64_t k = 0; k < n; ++k) points_[k] = second[k].swapped() * chirp[k];
+  }
+
+  void twiddle(int64_t number) const {
+    const Numbers<T> by_lane = batch_.fold->by_lane.numbers();
+    const Numbers<T> by_tile = batch_.fold->by_tile.numbers() + number * plan_.length;
+    for (int64_t k = 1; k < plan_.length; ++k) {
+      points_[k] = points_[k] * (Simd::load(by_lane, k * lanes) * by_tile[k]);
+    }
+  }
+
+  /// An even number of real points are transformed as half as many complex ones. This takes points
+  /// k and n / 2 - k of that transform to twice those of the real one; with `turn` conjugated,
+  /// back.
+  [[gnu::always_inline]] static std::pair<Point, Point> untangle(Point low, Point high, auto turn) {
+    const Point even = low + high.conjugated(), odd = (low - high.conjugated()) * turn;
+    return {even + odd, (even - odd).conjugated()};
+  }
+
+  void finish_spectrum() const {
+    const int64_t n = plan_.length;
+    const Point first = points_[0];
+    points_[0].im = Vector{};
+    if (!batch_.turns) return;
+    points_[0].re = first.re + first.im;
+    points_[n] = {first.re - first.im, Vector{}};
+    const Numbers<T> turns = batch_.turns->table.numbers();
+    for (int64_t k = 1; 2 * k <= n; ++k) {
+      const auto [low, high] = untangle(points_[k], points_[n - k], turns[k]);
+      points_[k] = low * T{0.5};
+      points_[n - k] = high * T{0.5};
+    }
+  }
+
+  /// As in NumPy, the imaginary parts that a real signal's transform cannot have are ignored.
+  void complete_spectrum() const {
+    const int64_t n = plan_.length;
+    const int64_t* places = plan_.places.data();
+    const Vector first = points_[0].im;
+    if (!batch_.turns) {
+      points_[0].re = Vector{};
+      for (int64_t k = 1; 2 * k < n; ++k) {
+        points_[places[n - k]] = points_[places[k]].swapped().conjugated().swapped();
+      }
+      return;
+    }
+    points_[0] = {first - points_[n].im, first + points_[n].im};
+    const Numbers<T> turns = batch_.turns->table.numbers();
+    for (int64_t k = 1; 2 * k <= n; ++k) {
+      Point &near = points_[places[k]], &far = points_[places[n - k]];
+      const auto [low, high] = untangle(near.swapped(), far.swapped(), std::conj(turns[k]));
+      near = low.swapped();
+      far = high.swapped();
+    }
+  }
+
+  static void multiply(Numbers<T> from, Numbers<T> factors, bool conjugate, T scale, Numbers<T> to,
+                       int64_t count) {
+    for (int64_t at = 0; at < count; at += lanes) {
+      const Point factor = Simd::load(factors, at, count - at);
+      const Point z = Simd::load(from, at, count - at) * (conjugate ? factor.conjugated() : factor);
+      Simd::store(to, at, z * scale, count - at);
+    }
+  }
+
+  static void untangle_line(Numbers<T> from, Numbers<T> turns, bool inverse, Numbers<T> to,
+                            int64_t half, int64_t begin, int64_t end) {
+    for (int64_t next = begin; next < end; next += lanes) {
+      const int64_t k = std::min(next, half + 1 - lanes);
+      const Point high = Simd::reversed(Simd::load(from, half + 1 - lanes - k));
+      const Point turn = Simd::load(turns, k);
+      const Point z = untangle(Simd::load(from, k), high, inverse ? turn.conjugated() : turn).first;
+      Simd::store(to, k, inverse ? z : z * T{0.5});
+    }
+  }
+
+  const Batch<T>& batch_;
+  const TilePlan<T>& plan_;
+  Point* points_;
+  int64_t used_ = lanes;
+};
+
+}  // namespace gx::runtime::fft

@@ -1,0 +1,30 @@
+// Only the transform's own code is compiled for these vectors, so what it includes comes first.
+#include <cstring>
+#include <numbers>
+
+#include "runtime/fft/kernels.h"
+#include "runtime/memory.h"
+
+#pragma clang fp contract(on)
+#ifdef __x86_64__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,fma"))), \
+                             apply_to = function)
+#include "runtime/fft/tile.h"
+#pragma clang attribute pop
+constexpr int vector_bytes = 64;
+#else
+#include "runtime/fft/tile.h"
+constexpr int vector_bytes = 16;
+#endif
+
+namespace gx::runtime::fft {
+
+template <class T>
+Kernels<T> wide_kernels() {
+  return Tile<T, vector_bytes>::kernels();
+}
+
+template Kernels<float> wide_kernels();
+template Kernels<double> wide_kernels();
+
+}  // namespace gx::runtime::fft
