@@ -55,8 +55,21 @@ Parts deinterleave(Value pairs) {
           reshape(slice_axis(pairs, last, {1, 2}), shape)};
 }
 
+/// The pairs from which `deinterleave` took this as the part with that number, or no value.
+Value pairs_of(Value part, int number) {
+  if (!part.node->op.is<Reshape>()) return {};
+  const Node& half = *part.node->operands[0].node;
+  const auto* slice = half.op.as<Slice>();
+  const Type pairs = interleaved_type(part.type().with(complex_type(part.dtype())));
+  const bool fits = slice != nullptr && half.operands[0].type() == pairs &&
+                    slice->ranges.back() == Range{number, number + 1};
+  return fits ? half.operands[0] : Value();
+}
+
 Value interleave(const Parts& parts) {
   if (parts.size() == 1) return parts[0];
+  const Value pairs = pairs_of(parts[0], 0);
+  if (pairs.node != nullptr && pairs == pairs_of(parts[1], 1)) return pairs;
   const int last = parts[0].rank();
   return emit(Concatenate{last}, insert_axis(parts[0], last, 1), insert_axis(parts[1], last, 1));
 }
