@@ -76,11 +76,15 @@ void transform_axes(const Invocation& x, const Type& signal, const Type& spectru
   });
 }
 
-/// The type of an array that may be given as its two parts.
-Type whole_type(const Types& arrays) {
+/// The type of the elements of an array that may be given as its two parts.
+DType whole_type(const Types& arrays) {
   const bool is_split = arrays.size() == 2 && arrays[0] == arrays[1] && is_float(arrays[0].dtype);
   require(arrays.size() == 1 || is_split, "fft", "maps one array, or its two parts, to another");
-  return is_split ? arrays[0].with(complex_type(arrays[0].dtype)) : arrays[0];
+  return is_split ? complex_type(arrays[0].dtype) : arrays[0].dtype;
+}
+
+Extent spectrum_length(DType signal, Extent length) {
+  return is_complex(signal) || length == 0 ? length : length.value() / 2 + 1;
 }
 
 }  // namespace
@@ -89,23 +93,25 @@ void transform(const Invocation& invocation) {
   const ExternalCall& call = invocation.call;
   const bool inverse = call.integer("inverse") != 0;
   const int64_t axes = call.integer("axes");
-  const Type signal = whole_type(inverse ? call.results : call.operands);
-  const DType part = real_type(signal.dtype);
+  const Types& signals = inverse ? call.results : call.operands;
+  const Types& spectra = inverse ? call.operands : call.results;
+  const DType dtype = whole_type(signals), part = real_type(dtype);
+  const Type& signal = signals[0];
   require((part == float32 || part == float64) && 1 <= axes && axes <= signal.rank(), "fft",
           "cannot transform {} axes of {}", axes, signal);
-  const Type spectrum = whole_type(inverse ? call.operands : call.results);
-  require(spectrum == spectrum_of(signal), "fft", "{} is not the transform of {}", spectrum,
-          signal);
-  if (signal.size() == 0) return;
+  const bool fits =
+      whole_type(spectra) == complex_type(part) && spectra[0].rank() == signal.rank() &&
+      std::equal(signal.shape.begin(), signal.shape.end() - 1, spectra[0].shape.begin()) &&
+      spectra[0].shape.back() == spectrum_length(dtype, signal.shape.back());
+  require(fits, "fft", "{} is not the transform of {}", spectra[0], signal);
+  if (contains(signal.shape, 0)) return;
   const auto run = part == float32 ? transform_axes<float> : transform_axes<double>;
-  run(invocation, signal, spectrum, axes, inverse);
+  run(invocation, signal, spectra[0], axes, inverse);
 }
 
 Type spectrum_of(Type signal) {
-  if (is_complex(signal.dtype)) return signal;
-  Extent& last = signal.shape.back();
-  if (last != 0) last = last.value() / 2 + 1;
-  return signal.with(complex_type(signal.dtype));
+  signal.shape.back() = spectrum_length(signal.dtype, signal.shape.back());
+  return signal.with(complex_type(real_type(signal.dtype)));
 }
 
 }  // namespace gx::runtime::fft

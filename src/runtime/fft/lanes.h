@@ -42,19 +42,24 @@ struct Lanes {
     return {shuffle<from_end>(z.re, z.re), shuffle<from_end>(z.im, z.im)};
   }
 
-  /// Exchanges one bit of the row's number with that of the column's, then the next.
+  /// Exchanges one bit of the row's number with that of the column's, then the next, down to blocks
+  /// of 16 bytes. Within those, zipping rows together is quicker.
   template <int Bit = count / 2>
   [[gnu::always_inline]] static void transpose(Vector* rows) {
-    constexpr auto upper = [](int i) { return (i & Bit) != 0 ? count + i - Bit : i; };
-    constexpr auto lower = [](int i) { return (i & Bit) != 0 ? count + i : i + Bit; };
 #pragma unroll
     for (int row = 0; row < count; ++row) {
       if ((row & Bit) != 0) continue;
       const Vector a = rows[row], b = rows[row + Bit];
-      rows[row] = shuffle<upper>(a, b);
-      rows[row + Bit] = shuffle<lower>(a, b);
+      rows[row] = shuffle<exchanged<Bit, 0>>(a, b);
+      rows[row + Bit] = shuffle<exchanged<Bit, 1>>(a, b);
     }
     if constexpr (Bit > 1) transpose<Bit / 2>(rows);
+  }
+
+  /// Into the second cache.
+  static void prefetch(Numbers<T> from, int64_t at) {
+    __builtin_prefetch(from.re + at * from.step, 0, 2);
+    __builtin_prefetch(from.step == 1 ? from.im + at : from.re + 2 * at + count, 0, 2);
   }
 
   // These touch only the first `used` elements, which may be any number.
@@ -91,6 +96,13 @@ struct Lanes {
   }
 
  private:
+  template <int Bit, int Row>
+  static constexpr int exchanged(int i) {
+    constexpr int block = 16 / sizeof(T);
+    if (Bit >= block) return ((i & Bit) != 0 ? count + i - Bit : i) + Row * Bit;
+    return i % 2 * count + i / block * block + (i % block + Row * block) / 2;
+  }
+
   using Mask [[clang::ext_vector_type(count)]] = bool;
 
   static Mask mask(int64_t used) {

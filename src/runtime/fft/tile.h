@@ -18,6 +18,8 @@ class Tile {
   using Vector = Simd::Vector;
   using Point = Simd::Point;
   static constexpr int lanes = Simd::count;
+  /// The processor does not foresee steps across a matrix, so a large one is fetched ahead.
+  static constexpr int64_t far_points = 1 << 14;
 
   Tile(const Batch<T>& batch, Point* points) : batch_(batch), plan_(batch.plan), points_(points) {}
 
@@ -51,78 +53,100 @@ class Tile {
     write(to, starts_real ? spectrum : n);
   }
 
-  /// Calls `move(first, pairs, part, stride)` for each array of real numbers that the lines are in.
-  /// It has both parts of each point if `pairs` is 1, else the one given.
-  void for_each_array(const Layout<T>& side, const auto& move) const {
+  /// Real numbers that are adjacent along each line: one part of each point, or both in turn.
+  struct Rows {
+    T* first;
+    int64_t stride;
+    /// In the tile, of the first number.
+    int part;
+  };
+
+  template <class Move>
+  void for_each_array(const Layout<T>& side, Move* singly, Move* in_pairs, int64_t count) const {
     const auto [re, im, step] = side.numbers;
     const int part = batch_.inverse ? 1 : 0;
-    const bool is_paired = step == 2 || (im == nullptr && batch_.turns);
-    move(re, is_paired ? 1 : 0, part, side.stride * step);
-    if (!is_paired && im != nullptr) move(im, 0, 1 - part, side.stride);
+    if (step == 2 || (im == nullptr && batch_.turns)) {
+      return in_pairs(*this, {re, side.stride * step, part}, 2 * count);
+    }
+    singly(*this, {re, side.stride, part}, count);
+    if (im != nullptr) singly(*this, {im, side.stride, 1 - part}, count);
   }
 
+  // Stores of vectors may alias anything, so these loops take all they need into locals first.
+
   void read(const Layout<T>& from, int64_t count) const {
-    const int64_t* places = plan_.places.data();
-    if (!from.runs_along) {
-      Point* const points = points_;
-      const auto [numbers, runs_along, stride, group_stride] = from;
-      const int64_t used = used_;
-      const bool inverse = batch_.inverse;
-      for (int64_t k = 0; k < count; ++k) {
-        const Point z = Simd::load(numbers, k * stride, used);
-        points[places[k]] = inverse ? z.swapped() : z;
-      }
-      return;
+    if (from.runs_along) {
+      if (from.numbers.im == nullptr && !batch_.turns) std::fill_n(points_, count, Point{});
+      return for_each_array(from, read_rows<1>, read_rows<2>, count);
     }
-    if (from.numbers.im == nullptr && !batch_.turns) std::fill_n(points_, count, Point{});
-    for_each_array(from, [&](const T* first, int pairs, int part, int64_t stride) {
-      auto* const parts = reinterpret_cast<Vector*>(points_);
-      const int64_t used = used_;
-      in_squares(count << pairs, [&](int64_t at, auto width) {
-        Vector square[lanes];
-#pragma unroll
-        for (int64_t i = 0; i < lanes; ++i) {
-          square[i] = i < used ? Simd::load(first + i * stride + at, width) : Vector{};
-        }
-        Simd::transpose(square);
-#pragma unroll
-        for (int i = 0; i < lanes; ++i) {
-          if (i < width) parts[2 * places[(at + i) >> pairs] + ((i & pairs) ^ part)] = square[i];
-        }
-      });
-    });
+    const auto [numbers, runs_along, stride, group_stride] = from;
+    const auto [points, places, used, inverse] =
+        std::tuple(points_, plan_.places.data(), used_, batch_.inverse);
+    const bool fetches = count * stride >= far_points;
+    for (int64_t k = 0; k < count; ++k) {
+      if (fetches) Simd::prefetch(numbers, k * stride + lanes);
+      const Point z = Simd::load(numbers, k * stride, used);
+      points[places[k]] = inverse ? z.swapped() : z;
+    }
   }
 
   void write(const Layout<T>& to, int64_t count) const {
-    const T scale = batch_.scale;
-    const int64_t used = used_;
-    if (!to.runs_along) {
-      const Point* const points = points_;
-      const auto [numbers, runs_along, stride, group_stride] = to;
-      const bool inverse = batch_.inverse;
-      for (int64_t k = 0; k < count; ++k) {
-        Simd::store(numbers, k * stride, (inverse ? points[k].swapped() : points[k]) * scale, used);
-      }
-      return;
+    if (to.runs_along) return for_each_array(to, write_rows<1>, write_rows<2>, count);
+    const auto [numbers, runs_along, stride, group_stride] = to;
+    const auto [points, scale, used, inverse] =
+        std::tuple(points_, batch_.scale, used_, batch_.inverse);
+    constexpr int64_t ahead = 8;
+    const bool fetches = count * stride >= far_points;
+    for (int64_t k = 0; k < count; ++k) {
+      if (fetches) Simd::prefetch(numbers, (k + ahead) * stride);
+      Simd::store(numbers, k * stride, (inverse ? points[k].swapped() : points[k]) * scale, used);
     }
-    for_each_array(to, [&](T* first, int pairs, int part, int64_t stride) {
-      const auto* const parts = reinterpret_cast<const Vector*>(points_);
-      in_squares(count << pairs, [&](int64_t at, auto width) {
-        Vector square[lanes];
+  }
+
+  /// Spare lanes repeat the last line.
+  template <int Parts>
+  static void read_rows(const Tile& tile, const Rows rows, int64_t count) {
+    Vector* const parts[] = {&tile.points_->re + rows.part, &tile.points_->im - rows.part};
+    const int64_t* const places = tile.plan_.places.data();
+    const int64_t used = tile.used_;
+    in_squares(count, [=](int64_t at, auto width) __attribute__((always_inline)) {
+      Vector square[lanes];
+      const T* from = rows.first + at;
 #pragma unroll
-        for (int i = 0; i < lanes; ++i) {
-          square[i] = i < width ? parts[2 * ((at + i) >> pairs) + ((i & pairs) ^ part)] : Vector{};
-        }
-        Simd::transpose(square);
+      for (int i = 0; i < lanes; ++i) {
+        square[i] = Simd::load(from, width);
+        if (i + 1 < used) from += rows.stride;
+      }
+      Simd::transpose(square);
+      const int64_t* place = places + at / Parts;
 #pragma unroll
-        for (int64_t i = 0; i < lanes; ++i) {
-          if (i < used) Simd::store(first + i * stride + at, square[i] * scale, width);
-        }
-      });
+      for (int i = 0; i < lanes; ++i) {
+        if (i < width) parts[i % Parts][2 * place[i / Parts]] = square[i];
+      }
     });
   }
 
-  [[gnu::always_inline]] static void in_squares(int64_t count, const auto& move) {
+  template <int Parts>
+  static void write_rows(const Tile& tile, const Rows rows, int64_t count) {
+    const Vector* const parts[] = {&tile.points_->re + rows.part, &tile.points_->im - rows.part};
+    const int64_t used = tile.used_;
+    const T scale = tile.batch_.scale;
+    in_squares(count, [=](int64_t at, auto width) __attribute__((always_inline)) {
+      Vector square[lanes];
+#pragma unroll
+      for (int i = 0; i < lanes; ++i) {
+        square[i] = i < width ? parts[i % Parts][2 * (at / Parts + i / Parts)] * scale : Vector{};
+      }
+      Simd::transpose(square);
+      T* to = rows.first + at;
+#pragma unroll
+      for (int i = 0; i < lanes; ++i, to += rows.stride) {
+        if (i < used) Simd::store(to, square[i], width);
+      }
+    });
+  }
+
+  [[gnu::always_inline]] static void in_squares(int64_t count, const auto move) {
     int64_t at = 0;
     for (; at + lanes <= count; at += lanes) move(at, std::integral_constant<int64_t, lanes>());
     if (at < count) move(at, count - at);
