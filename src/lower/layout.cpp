@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/axes.h"
+#include "ir/factorizations.h"
 #include "lower/materialize.h"
 
 namespace gx::lower {
@@ -81,6 +82,8 @@ class Ballot {
   /// Whether its points cannot be taken as one long row.
   static bool mixes_axes(const Node& node) {
     if (node.op.is<Broadcast>()) return node.operands[0].rank() > 0;
+    if (const auto* external = node.op.as<External>())
+      return is_compiled(external->call) && batch_rank(external->call) > 0;
     return node.op.is<Reduce, Dot, Slice, Concatenate, Pad, Reverse, Cumulative>();
   }
 };

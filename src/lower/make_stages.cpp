@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "ir/build.h"
+#include "ir/factorizations.h"
 #include "kernel/analysis.h"
 #include "kernel/contraction.h"
 #include "kernel/elementwise.h"
-#include "kernel/linalg/factorize.h"
 #include "kernel/scatter.h"
 #include "lower/elements.h"
 #include "lower/ordered.h"
@@ -381,13 +381,21 @@ class StageMaker {
   Buffers make(const Node& node, const Barrier&) { return control(node, 0, 0); }
 
   Buffers make(const Node& node, const External& op) {
-    if (!kernel::linalg::can_compile(op.call)) return control(node, 0, 0);
-    const int batch_rank = kernel::linalg::batch_rank(op.call);
-    const Indices batch = pick(shape_of(node.operands[0]), axis_range(0, batch_rank));
-    kernel::Sweep arrays{
-        {kernel::new_axis(product(pick(node.operands[0].shape(), axis_range(0, batch_rank))))}};
+    if (!is_compiled(op.call)) return control(node, 0, 0);
+    const int batch_rank = ir::batch_rank(op.call);
+    const Extents& shape = node.operands[0].shape();
+    // Members go side by side along the axis that is innermost in memory, or else along all.
+    const int innermost = layouts_.order(shape).back();
+    const Axes along = innermost < batch_rank ? Axes{innermost} : axis_range(0, batch_rank);
+    kernel::Sweep arrays;
+    Indices member(batch_rank);
+    for (const Axes& axes : {other_axes(batch_rank, along), along}) {
+      const Axis joint = arrays.axes.emplace_back(kernel::new_axis(product(pick(shape, axes))));
+      const Indices parts = unflatten(joint.variable, pick(shape_of(node.operands[0]), axes));
+      for (size_t i = 0; i < axes.size(); ++i) member[axes[i]] = parts[i];
+    }
     const auto index_in = [&](Value array) {
-      Indices index = unflatten(arrays.axes[0].variable, batch);
+      Indices index = member;
       for (int axis = array.rank() - 2; axis < array.rank(); ++axis) {
         arrays.reduced_axes.push_back(
             kernel::new_axis(axis < batch_rank ? 1 : array.shape()[axis]));

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/factorizations.h"
 #include "kernel/elementwise.h"
-#include "kernel/linalg/factorize.h"
 
 namespace gx::lower {
 namespace {
@@ -106,8 +106,7 @@ class Materializer {
     if (const auto* scan = node.op.as<Scan>()) {
       return at < scan->invariants || at >= scan->invariants + scan->carries;
     }
-    if (const auto* external = node.op.as<External>())
-      return !kernel::linalg::can_compile(external->call);
+    if (const auto* external = node.op.as<External>()) return !is_compiled(external->call);
     return node.op.is<Case, Barrier>() || regroups_bytes(node);
   }
 

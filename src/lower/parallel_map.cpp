@@ -1,5 +1,7 @@
 #include "lower/parallel_map.h"
 
+#include "ir/factorizations.h"
+
 namespace gx::lower {
 namespace {
 
@@ -18,7 +20,8 @@ struct Survey {
 
   void add(const Graph& graph, double times) {
     for (const Node& node : graph.nodes()) {
-      needs_host = needs_host || node.op.is<External>() ||
+      const auto* external = node.op.as<External>();
+      needs_host = needs_host || (external != nullptr && !is_compiled(external->call)) ||
                    !std::ranges::all_of(node.types, &Type::is_static);
       if (needs_host || node.op.is<Parameter, Constant, Broadcast, Reshape, Transpose>()) continue;
       for (const Type& type : node.types) {

@@ -5,6 +5,7 @@
 
 #include "ir/axes.h"
 #include "ir/build.h"
+#include "ir/factorizations.h"
 #include "optimize/control.h"
 #include "optimize/rewrite.h"
 #include "optimize/rules/match.h"
@@ -82,6 +83,8 @@ std::optional<Sources> sources_of(const Node& node, int axis) {
   if (const auto* flip = op.as<Reverse>()) return unless(contains(flip->axes, axis), all);
   if (const auto* scan = op.as<Cumulative>()) return unless(scan->axis == axis, all);
   if (const auto* sort = op.as<Sort>()) return unless(sort->axis == axis, all);
+  if (const auto* external = op.as<External>())
+    return unless(!is_compiled(external->call) || axis >= batch_rank(external->call), all);
   if (const auto* pad = op.as<Pad>()) return unless(pad->axes[axis] != Padding{}, {{0, axis}});
   if (const auto* turn = op.as<Transpose>()) return Sources{{0, turn->permutation[axis]}};
   if (const auto* dot = op.as<Dot>()) return dot_sources(*dot, node, axis);
@@ -122,6 +125,13 @@ Op with_extent(const Node& node, int axis, int64_t extent) {
   if (const auto* gather = op.as<Gather>(); gather && contains(gather->map.window_axes, axis)) {
     const int source = gather_sources(*gather, node, axis).value().front().second;
     return Gather{gather->map, changed(gather->slice_sizes, source)};
+  }
+  if (op.is<External>()) {
+    External part = *op.as<External>();
+    for (Types* types : {&part.call.operands, &part.call.results, &part.types}) {
+      for (Type& type : *types) type.shape[axis] = extent;
+    }
+    return part;
   }
   if (!op.is<Slice>()) return op;
   Slice slice = *op.as<Slice>();

@@ -3,6 +3,7 @@
 #include <bit>
 #include <map>
 
+#include "ir/factorizations.h"
 #include "kernel/analysis.h"
 #include "kernel/linalg/algorithms.h"
 #include "kernel/rewrite.h"
@@ -12,8 +13,8 @@ namespace {
 
 /// Straight-line code is no longer than about this.
 constexpr double max_unrolled_operations = 400;
-/// Matrices up to this size go side by side. Larger ones fill vectors by themselves.
-constexpr int64_t max_lane_elements = 1024;
+/// A choice among more elements than this is no quicker than a gather.
+constexpr int64_t max_choices = 32;
 
 /// The extents of a call's first operand, and the most elements in one member of any array.
 struct Sizes {
@@ -62,9 +63,36 @@ constexpr Algorithm algorithms[] = {
     {"gesvd", singular_values, svd_operations, true},
 };
 
-const Algorithm* algorithm_for(const runtime::ExternalCall& call) {
+const Algorithm& algorithm_for(const runtime::ExternalCall& call) {
   const auto* found = std::ranges::find(algorithms, call.target, &Algorithm::target);
-  return found == std::end(algorithms) ? nullptr : found;
+  expect(found != std::end(algorithms), "a factorization that is compiled");
+  return *found;
+}
+
+/// Whether the offset is inside the buffer for all values of its terms, whatever the guard is.
+bool is_safe(const Access& access) {
+  return access.offset.bounds().within(
+      0, access.buffer->bytes.value_or(0) / itemsize(access.dtype) - 1);
+}
+
+/// Where each lane picks among a few elements, as by a permutation, reads them all and selects.
+Expr without_gathers(Expr x, Index lane) {
+  Rewriter choose;
+  for (const Access& access : loads_in({x})) {
+    for (const auto& [atom, step] : access.offset.terms()) {
+      const auto [low, high] = atom->bounds;
+      const bool is_picked = (atom->leaves & load_leaf) != 0 && depends_on(atom, lane);
+      if (!is_picked || !is_safe(access) || high - low >= max_choices) continue;
+      const auto choice = [&](int64_t i) {
+        return load({access.buffer, access.dtype, access.offset + (i - Index(atom)) * step});
+      };
+      Expr chosen = choice(low);
+      for (int64_t i = low + 1; i <= high; ++i)
+        chosen = select(equal(atom, static_cast<double>(i)), choice(i), chosen);
+      choose.replace(load(access), chosen);
+    }
+  }
+  return choose(x);
 }
 
 /// Copies of the operands' memory in which the members of a tile lie side by side. Whatever
@@ -84,9 +112,7 @@ class TurnedMemory {
     });
     const Index inner = Index::sum(std::move(terms), 0);
     const auto [low, high] = inner.bounds();
-    const int64_t size = access.buffer->bytes.value_or(0) / itemsize(access.dtype);
-    const bool is_safe = access.offset.bounds().within(0, size - 1);
-    if (step < 2 || !is_safe || high - low >= 2 * max_lane_elements) return access;
+    if (step < 2 || !is_safe(access) || high - low >= 2 * ir::max_lane_elements) return access;
 
     const Index start = access.offset - inner + low;
     const int64_t length = high - low + 1;
@@ -116,12 +142,13 @@ class TurnedMemory {
 };
 
 /// Solves the problems of the members from `first` on, one to a lane.
-void solve_tile(Worksheet& sheet, const Sweep& whole, Index first,
+void solve_tile(Worksheet& sheet, const Sweep& whole, Index group, Index first,
                 const runtime::ExternalCall& call) {
   const bool is_turned = sheet.lanes() > 1;
   TurnedMemory memory(sheet, whole.reduced_axes);
   Rewriter turn(std::ref(memory));
-  Rewriter in_tile(whole.axes[0].variable, first + sheet.lane());
+  Rewriter in_tile(whole.axes[0].variable, group);
+  in_tile.replace(whole.axes[1].variable, first + sheet.lane());
   Problem problem{call, call.operands[0].dtype};
   std::vector<std::pair<Access, Matrix>> turned_results;
   for (size_t number = 0; number < whole.stores.size(); ++number) {
@@ -137,20 +164,23 @@ void solve_tile(Worksheet& sheet, const Sweep& whole, Index first,
     };
     if (number < call.operands.size()) {
       problem.operands.push_back(
-          {rows, columns, element_of(is_turned ? turn(store.value) : store.value)});
+          {rows, columns,
+           element_of(is_turned ? without_gathers(turn(store.value), sheet.lane()) : store.value)});
       continue;
     }
     Access target = store.target;
     const bool is_wanted = target.buffer->bytes != 0;
-    if (is_turned && is_wanted && rows * columns > 1) {
+    const Access start = element_of(target)(0, 0);
+    const Index within = row.variable * columns + column.variable;
+    if (is_turned && is_wanted && rows * columns > 1 && target.offset == start.offset + within) {
       const Matrix copy = sheet.vector(target.dtype, rows * columns);
-      turned_results.emplace_back(element_of(target)(0, 0), copy);
-      target = copy.at(row.variable * columns + column.variable);
+      turned_results.emplace_back(start, copy);
+      target = copy.at(within);
     }
     problem.results.push_back({rows, columns, element_of(target), is_wanted});
   }
 
-  algorithm_for(call)->write(sheet, problem);
+  algorithm_for(call).write(sheet, problem);
   for (const auto& [start, copy] : turned_results) {
     sheet.fill({0, 1}, {0, copy.columns}, [&](Index, Index j) {
       return Store{{start.buffer, start.dtype, start.offset + j}, copy[j]};
@@ -160,26 +190,9 @@ void solve_tile(Worksheet& sheet, const Sweep& whole, Index first,
 
 }  // namespace
 
-bool can_compile(const runtime::ExternalCall& call) {
-  const Algorithm* algorithm = algorithm_for(call);
-  const auto has_elements = [](const Type& type) { return type.size().value_or(0) > 0; };
-  if (algorithm == nullptr || !std::ranges::all_of(call.operands, has_elements) ||
-      !is_float(call.operands[0].dtype)) {
-    return false;
-  }
-  if (!algorithm->iterates) return true;
-  // Rotations take several times the operations of LAPACK's methods, which lanes must make up for.
-  const Sizes sizes(call);
-  const double longest = sizes.members >= 8 ? 32 : sizes.members >= 4 ? 12 : 5;
-  return sizes.shorter() <= longest && sizes.elements <= max_lane_elements &&
-         sizes.area() <= 4 * longest * longest;
-}
-
-int batch_rank(const runtime::ExternalCall& call) { return call.operands[0].rank() - 2; }
-
 double operations(const runtime::ExternalCall& call) {
   constexpr double usual_rounds = 6;
-  const Algorithm& algorithm = *algorithm_for(call);
+  const Algorithm& algorithm = algorithm_for(call);
   const Sizes sizes(call);
   return static_cast<double>(sizes.members) * algorithm.operations(sizes) *
          (algorithm.iterates ? usual_rounds : 1);
@@ -187,23 +200,24 @@ double operations(const runtime::ExternalCall& call) {
 
 void factorize(Block& block, const Sweep& arrays, const runtime::ExternalCall& call,
                const Workers& workers) {
-  const Algorithm& algorithm = *algorithm_for(call);
+  const Algorithm& algorithm = algorithm_for(call);
   const Sizes sizes(call);
   const int64_t widest = workers.vector_bytes / itemsize(call.operands[0].dtype);
   const bool is_short = algorithm.operations(sizes) <= max_unrolled_operations;
-  auto lanes = std::min<int64_t>(widest, std::bit_floor(static_cast<std::uint64_t>(sizes.members)));
+  const int64_t run = arrays.axes[1].extent.bounds().high;
+  auto lanes = std::min<int64_t>(widest, std::bit_floor(static_cast<std::uint64_t>(run)));
   const bool prefers_rows = !is_short && !algorithm.iterates && 2 * lanes < widest;
-  if (sizes.elements > max_lane_elements || prefers_rows) lanes = 1;
+  if (sizes.elements > ir::max_lane_elements || prefers_rows) lanes = 1;
 
   Block scope;
   Worksheet sheet(scope, workers, lanes, is_short);
-  const int64_t tiles = gx::ceil_div(sizes.members, lanes);
+  const int64_t per_run = gx::ceil_div(run, lanes), tiles = sizes.members / run * per_run;
   const double member_operations = operations(call) / static_cast<double>(sizes.members);
   const double cycles = 100 + (member_operations + 8 * static_cast<double>(sizes.elements)) /
                                   static_cast<double>(sheet.works_on_rows() ? widest / 2 : 1);
   // The last tile steps back to fit, and so gives some members again.
   const auto solve = [&](Index tile) {
-    solve_tile(sheet, arrays, min(tile * lanes, sizes.members - lanes), call);
+    solve_tile(sheet, arrays, tile / per_run, min(tile % per_run * lanes, run - lanes), call);
   };
   const bool shares_each_member = sheet.works_on_rows() && sizes.elements >= 256 * 256 &&
                                   tiles < int64_t{4} * workers.threads &&
