@@ -126,7 +126,7 @@ def test_a_donated_buffer_cannot_be_passed_twice() -> None:
 
 @pytest.mark.parametrize("kind", ["pinned_host", "unpinned_host"])
 def test_arrays_move_between_memory_spaces(kind: str) -> None:
-    on_device = jax.sharding.SingleDeviceSharding(jax.devices()[0])
+    on_device = jnp.zeros(1).sharding
     on_host = on_device.with_memory_kind(kind)
     x = jax.device_put(jnp.arange(4.0), on_host)
     assert x.sharding.memory_kind == kind

@@ -81,7 +81,7 @@ def test_top_k_of_long_rows(count: int) -> None:
 
 
 def test_errors_name_the_line_of_python() -> None:
-    call = jax.ffi.ffi_call("tpu_custom_call", jax.ShapeDtypeStruct((), np.float32))
+    call = jax.ffi.ffi_call("mosaic_gpu_v2", jax.ShapeDtypeStruct((), np.float32))
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"Pallas.*test_ops\.py:\d+"):
         call(1.0)
 
