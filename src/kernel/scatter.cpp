@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernel/analysis.h"
+#include "kernel/bitonic.h"
 #include "kernel/rewrite.h"
 
 // Entries go in batches. Their places, and updates that are single elements, are computed in plain
@@ -125,6 +126,35 @@ std::vector<Axis> window_of(const Sweep& scatter) {
 
 void scatter(Block& block, const Sweep& sweep) {
   if (!sweep.stores.empty()) scatter_with(block, sweep, {});
+}
+
+void sorted_scatter(Block& block, const Sweep& sweep) {
+  const Axis rows = sweep.axes[0];
+  const Axis entries = sweep.reduced_axes[0];
+  const Exprs& sides = sweep.stores[0].target.guard->operands;
+  const Index first_row = Rewriter(rows.variable, 0)(Index(sides[0]));
+  const auto inside = [&](Index entry) { return min(max(entry, 0), entries.extent - 1); };
+  const auto row_of = [&](Index entry) { return Rewriter(entries.variable, inside(entry))(Index(sides[1])); };
+
+  // Two binary searches, for how many entries come before these rows and before the next ones.
+  const Column before(block, int64, 2);
+  block.assign({before.set(0, Index(0).expr()), before.set(1, Index(0).expr())});
+  const Index levels = level_of(entries.extent + 1);
+  block.loop(levels, [&](Block& body, Index level) {
+    body.assign(map_each(Indices{0, 1}, [&](Index end) {
+      const Index more = before.index(end) + Index(power_of_two(levels - 1 - level));
+      const Expr holds = (more <= entries.extent) & (row_of(more - 1) < first_row + end * rows.extent);
+      return before.set(end, select(holds, more.expr(), before[end]));
+    }));
+  });
+  block.loop(before.index(1) - before.index(0), [&](Block& body, Index i) {
+    Sweep one = sweep;
+    for (Store& store : one.stores) store.target.guard = boolean(true);
+    const Index entry = before.index(0) + i;
+    Rewriter at_entry(entries.variable, inside(entry));
+    at_entry.replace(rows.variable, row_of(entry) - first_row);
+    body.add(Sweep{.axes = {sweep.axes.begin() + 1, sweep.axes.end()}, .stores = at_entry(updates_of(one))});
+  });
 }
 
 void scatter_by_owner(Block& block, const Sweep& sweep, int tasks) {

@@ -16,6 +16,10 @@ std::vector<Axis> window_of(const Sweep& scatter);
 /// Runs it within one task.
 void scatter(Block& block, const Sweep& sweep);
 
+/// The same for one whose guard is `equal(row, index)`, where `row` counts along its first axis and
+/// `index` never falls along its one reduced axis. It visits only the entries of its own rows.
+void sorted_scatter(Block& block, const Sweep& sweep);
+
 /// Every task reads all the indices, and makes the updates in its own part of the arrays.
 void scatter_by_owner(Block& block, const Sweep& sweep, int tasks);
 

@@ -45,6 +45,9 @@ Profile profile_of(const Stage& stage, const Machine& machine) {
         map_each(sweep.axes, [&](const Axis& axis) { return digit_stride(access, axis); }),
     });
   }
+  if (stage.kind == Stage::Kind::sorted_scatter) {
+    for (Touch& touch : profile.touches) touch.depends[0] = true;  // A row reads its own updates.
+  }
   const auto product =
       stage.kind == Stage::Kind::contraction ? as_contraction(sweep) : std::nullopt;
   for (const Axis& axis : sweep.axes) {

@@ -252,6 +252,15 @@ class StageMaker {
     kernel::Sweep sweep{pick(space, other_axes(updates.rank(), ordered)), pick(space, ordered)};
     const Exprs values = elements(operands.last(count), index_of(space));
     sweep.reductions = with_identity(folds(*op.combiner, values, values), *op.combiner);
+    if (!ordered.empty() && has_sorted_rows(node)) {
+      sweep.axes.insert(sweep.axes.begin(), kernel::new_axis(operands[0].shape()[0]));
+      Access target = element(buffers[0], operands[0], index_of(sweep.axes));
+      const Expr row = elements_.at(operands[1], {space[0].variable, 0});
+      target.guard = equal(sweep.axes[0].variable.expr(), cast(int64, row));
+      sweep.stores = {{target, load(target)}};
+      add(node, Stage::Kind::sorted_scatter, std::move(sweep));
+      return buffers;
+    }
     for (size_t i = 0; i < count; ++i) {
       Access target = element(buffers[i], operands[i], index);
       target.guard = fits & (0 < Index(node.types[0].size()));

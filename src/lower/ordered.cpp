@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/axes.h"
 #include "ir/build.h"
 #include "kernel/analysis.h"
 #include "kernel/elementwise.h"
@@ -45,6 +46,19 @@ bool share_sort(Block& block, const Stage& stage, const Workers& workers) {
       stage.ordering.length.value_or(min_shared_sort) < min_shared_sort)
     return false;
   sort(block, stage.sweep, stage.ordering, workers);
+  return true;
+}
+
+bool share_rows(Block& block, const Stage& stage, const Machine& machine, const Workers& workers) {
+  const Index rows = stage.sweep.axes[0].extent;
+  const double worthwhile = ordered_cycles(stage, machine) / machine.launch_cycles / min_part_launches;
+  const int64_t length = ceil_div(rows.estimate(), std::clamp<int64_t>(whole(worthwhile), 1, int64_t{16} * workers.count));
+  workers.each(block, ceil_div(rows, length), [&](Block& task, Index number) {
+    Sweep part = stage.sweep;
+    Rewriter local;
+    restrict_axis(part.axes[0], number * length, block_length(rows, length, number), local);
+    sorted_scatter(task, local(part));
+  });
   return true;
 }
 
@@ -98,6 +112,21 @@ Axes colliding_axes(const ir::IndexMap& map, const std::vector<Axis>& space, con
     if (std::ranges::any_of(map.indexed_axes, moves)) axes.push_back(axis);
   }
   return axes;
+}
+
+bool has_sorted_rows(const ir::Node& scatter) {
+  const Type& array = scatter.types[0];
+  const ir::Value indices = scatter.operands[1];
+  const ir::IndexMap by_row{axis_range(1, array.rank()), {0}, {0}};
+  if (scatter.types.size() != 1 || !array.is_static() || array.shape[0].value() < 2 || scatter.op.as<ir::Scatter>()->map != by_row ||
+      !indices.node->op.is<ir::Broadcast>() || indices.dtype() != int32 ||
+      ir::erased(scatter.operands[2].shape(), 0) != ir::erased(array.shape, 0))
+    return false;
+  const ir::Value rows = indices.node->operands[0];
+  const auto* sort = rows.node->op.as<ir::Sort>();
+  if (sort == nullptr || rows.index != 0 || rows.rank() != 1) return false;
+  const ir::Node& test = *sort->comparator->results()[0].node;
+  return test.op == ir::Op(ir::Compare{ir::Comparison::lt}) && test.operands == pick(sort->comparator->parameters(), {0, 1});
 }
 
 std::vector<Reduction> with_identity(std::vector<Reduction> reductions, const ir::Graph& combiner) {
@@ -161,6 +190,7 @@ double ordered_cycles(const Stage& stage, const Machine& machine) {
   const double points = estimated_volume(sweep.all_axes());
   const double plain = (instruction_count(point_roots(sweep)) + 1) / machine.element_rate;
   if (stage.kind == Stage::Kind::recurrence) return points * 3 * plain;
+  if (stage.kind == Stage::Kind::sorted_scatter) return points / estimated_volume(std::span(sweep.axes).first(1)) * 2 * plain;
   if (stage.kind == Stage::Kind::scatter)
     return points * (plain + 3 / std::min(estimated_volume(window_of(sweep)), 24.0));
   const double levels = std::log2(estimated_volume(sweep.reduced_axes) + 1);
@@ -171,6 +201,7 @@ double ordered_cycles(const Stage& stage, const Machine& machine) {
 void emit_ordered(Block& block, const Stage& stage, const Sweep& tile) {
   if (stage.kind == Stage::Kind::recurrence) return run_in_order(block, tile);
   if (stage.kind == Stage::Kind::scatter) return scatter(block, tile);
+  if (stage.kind == Stage::Kind::sorted_scatter) return sorted_scatter(block, tile);
   sort(block, tile, stage.ordering, {});
 }
 
@@ -178,6 +209,7 @@ bool share_ordered_axis(Block& block, const Stage& stage, const Machine& machine
                         const Workers& workers) {
   if (stage.kind == Stage::Kind::recurrence) return share_recurrence(block, stage, machine);
   if (stage.kind == Stage::Kind::scatter) return share_scatter(block, stage, machine, workers);
+  if (stage.kind == Stage::Kind::sorted_scatter) return share_rows(block, stage, machine, workers);
   return stage.kind == Stage::Kind::sort && share_sort(block, stage, workers);
 }
 

@@ -14,6 +14,9 @@ namespace gx::lower {
 Axes colliding_axes(const ir::IndexMap& map, const std::vector<kernel::Axis>& space,
                     const kernel::Indices& index);
 
+/// Whether a scatter updates whole rows, at indices that a sort has put in rising order.
+bool has_sorted_rows(const ir::Node& scatter);
+
 /// Sets `initial` to the combiner's identity, if it is commutative and has one; else to a variable.
 std::vector<kernel::Reduction> with_identity(std::vector<kernel::Reduction> reductions,
                                              const ir::Graph& combiner);
@@ -44,7 +47,7 @@ class SortUses {
 };
 
 inline bool is_ordered(const Stage& stage) {
-  return stage.kind == Stage::Kind::recurrence || stage.kind == Stage::Kind::scatter ||
+  return stage.kind == Stage::Kind::recurrence || stage.kind == Stage::Kind::scatter || stage.kind == Stage::Kind::sorted_scatter ||
          stage.kind == Stage::Kind::sort;
 }
 

@@ -20,6 +20,7 @@ struct Stage {
     contraction,
     recurrence,
     scatter,
+    sorted_scatter,
     sort,
     factorization,
     control,

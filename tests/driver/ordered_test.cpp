@@ -96,6 +96,19 @@ TEST(Scatter, IsSharedAmongWorkersInTheOrderOfItsUpdates) {
   }
 }
 
+TEST(Scatter, UpdatesALargeArrayInParts) {
+  expect_scattered(overwrite(float32), 4001, 67, 5003);
+  const Types types = {{float32, {50, 81, 67}}, {float32, {30, 7, 67}}, {int8, {30, 7, 2}}};
+  const Region graph = build(types, [&](const Values& x) {
+    const Scatter scatter{{{2}, {0, 1}, {0, 1}}, combiner(add, float32)};
+    return Values{x[0] - emit(scatter, zeros(types[0]), x[2], x[1])};
+  });
+  Literals arguments = test::whole_numbers(*graph);
+  std::mt19937_64 engine(1);
+  arguments[2] = test::random_literal(types[2], engine, {-5, 60});
+  expect_right(graph, arguments);
+}
+
 /// Sends tokens to slots of experts and back, and takes the gradient of the weights.
 Region dispatch_and_combine(int64_t choices) {
   const Types types = {{int32, {choices, 50, 3}}, {float32, {50, 3}}, {float32, {50, 45}}};
