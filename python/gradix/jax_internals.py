@@ -34,6 +34,7 @@ _PRIVATE_NAMES = {
         "lower_jaxpr_to_module",
         "set_sharding",
     ],
+    "jax._src.lax.lax": ["_ragged_dot_general_lower"],
     "jax._src.pjit": ["_run_python_pjit"],
     "jax._src.source_info_util": ["register_exclusion"],
     "jax._src.stages": ["Executable"],
@@ -216,12 +217,22 @@ def _lower_buffer_callback(_: object, ctx: Any, *operands: Any, **parameters: An
     return _call_python(ctx, entry, operands, parameters["has_side_effect"]).results
 
 
+def _lower_ragged_dot(
+    portable: Callable[..., Any], ctx: Any, *operands: Any, **parameters: Any
+) -> Any:
+    """The portable rule multiplies every row by every group, and masks the results."""
+    if ctx.avals_in[2].ndim != 1 or not isinstance(parameters["precision"], tuple | None):
+        return portable(ctx, *operands, **parameters)
+    return _private("lax")._ragged_dot_general_lower(ctx, *operands, **parameters)
+
+
 _ADAPTED_RULES: dict[str, Callable[..., Any]] = {
     "buffer_callback": _lower_buffer_callback,
     "call_exported": _with_cpu_artifact,
     "cond": functools.partial(_with_cpu_branch, "branches_platforms"),
     "fma": _lower_fma,
     "platform_index": functools.partial(_with_cpu_branch, "platforms"),
+    "ragged_dot_general": _lower_ragged_dot,
 }
 """By the name of the primitive. Each takes the portable rule first."""
 

@@ -149,3 +149,17 @@ def test_a_scatter_may_loop() -> None:
     at = np.int32([1, 3, 1, 4])
     result = jax.jit(lambda x: x.at[at].apply(lambda e: gcd(e, jnp.int32(12)) + 2))(x)
     np.testing.assert_array_equal(result, [12, 6, 8, 5])
+
+
+@pytest.mark.parametrize("sizes", [[50, 0, 3, 148], [0, 0, 0, 201], [7, 30, 61, 9]])
+def test_a_ragged_product_and_its_gradients(sizes: list[int]) -> None:
+    def both_ways(x: Any, w: Any, groups: Any, cotangent: Any) -> Any:
+        y, pull_back = jax.vjp(lambda x, w: lax.ragged_dot(x, w, groups), x, w)
+        return y, pull_back(cotangent)
+
+    agrees(both_ways, whole(201, 13), whole(4, 13, 21), np.array(sizes, np.int32), whole(201, 21))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_search_for_many_values(side: str) -> None:
+    agrees(partial(jnp.searchsorted, side=side), np.sort(whole(777)), whole(1500) * 1.5)
