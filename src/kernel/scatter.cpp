@@ -14,12 +14,30 @@ namespace gx::kernel {
 namespace {
 
 constexpr int64_t batch_entries = 512;
+constexpr int64_t max_short_row = 16;
+constexpr int64_t max_written_rows = 8;
 /// Each owner has about this many parts of the array, which evens out a skewed spread of indices.
-constexpr int64_t parts_per_owner = 16;
-constexpr int64_t min_part_elements = 256;
+constexpr int64_t parts_per_owner = 64;
+constexpr int64_t min_part_elements = 1024;
 
 int64_t elements_of(const Access& target) {
   return Index(target.buffer->bytes).bounds().high / itemsize(target.dtype);
+}
+
+/// One entry's update. A few short rows are written out, so that all are read before any is stored:
+/// a load waits for a recent store to the same cache line.
+Sweep window_update(const std::vector<Axis>& axes, const std::vector<Store>& stores) {
+  const std::span rows = std::span(axes).first(axes.empty() ? 0 : axes.size() - 1);
+  const int64_t count = volume(rows).constant().value_or(INT64_MAX);
+  if (count == 1 || count > max_written_rows || axes.back().extent.estimate() > max_short_row)
+    return {.axes = axes, .stores = stores};
+  Sweep sweep{.axes = {axes.back()}};
+  for (int64_t row = 0; row < count; ++row) {
+    Rewriter at_row;
+    at_row.replace(rows, row);
+    append(sweep.stores, at_row(stores));
+  }
+  return sweep;
 }
 
 /// How the entries of a batch find their places.
@@ -63,12 +81,15 @@ void scatter_batch(Block& block, Sweep batch, const Placement& placement) {
   block.add(std::move(prepare));
 
   for (Store& store : batch.stores) {
-    store.target.offset = places.index(entries.variable) + within_window;
+    // With these bounds, a target can tell whether the array is far enough to fetch from early.
+    const Index known = places.index(entries.variable);
+    store.target.offset =
+        (!placement.owns ? known : min(max(known, 0), elements_of(store.target))) + within_window;
     store.target.guard = boolean(true);
   }
+  const Sweep window = window_update(batch.axes, updates_of(batch));
   const auto update = [&](Block& body, Index entry) {
-    body.add(
-        Rewriter(entries.variable, entry)(Sweep{.axes = batch.axes, .stores = updates_of(batch)}));
+    body.add(Rewriter(entries.variable, entry)(window));
   };
   if (!placement.owns) {
     return block.loop(entries.extent, [&](Block& body, Index entry) {
@@ -134,7 +155,9 @@ void sorted_scatter(Block& block, const Sweep& sweep) {
   const Exprs& sides = sweep.stores[0].target.guard->operands;
   const Index first_row = Rewriter(rows.variable, 0)(Index(sides[0]));
   const auto inside = [&](Index entry) { return min(max(entry, 0), entries.extent - 1); };
-  const auto row_of = [&](Index entry) { return Rewriter(entries.variable, inside(entry))(Index(sides[1])); };
+  const auto row_of = [&](Index entry) {
+    return Rewriter(entries.variable, inside(entry))(Index(sides[1]));
+  };
 
   // Two binary searches, for how many entries come before these rows and before the next ones.
   const Column before(block, int64, 2);
@@ -143,7 +166,8 @@ void sorted_scatter(Block& block, const Sweep& sweep) {
   block.loop(levels, [&](Block& body, Index level) {
     body.assign(map_each(Indices{0, 1}, [&](Index end) {
       const Index more = before.index(end) + Index(power_of_two(levels - 1 - level));
-      const Expr holds = (more <= entries.extent) & (row_of(more - 1) < first_row + end * rows.extent);
+      const Expr holds =
+          (more <= entries.extent) & (row_of(more - 1) < first_row + end * rows.extent);
       return before.set(end, select(holds, more.expr(), before[end]));
     }));
   });
@@ -152,8 +176,8 @@ void sorted_scatter(Block& block, const Sweep& sweep) {
     for (Store& store : one.stores) store.target.guard = boolean(true);
     const Index entry = before.index(0) + i;
     Rewriter at_entry(entries.variable, inside(entry));
-    at_entry.replace(rows.variable, row_of(entry) - first_row);
-    body.add(Sweep{.axes = {sweep.axes.begin() + 1, sweep.axes.end()}, .stores = at_entry(updates_of(one))});
+    at_entry.replace(rows.variable, min(max(row_of(entry) - first_row, 0), rows.extent - 1));
+    body.add(window_update({sweep.axes.begin() + 1, sweep.axes.end()}, at_entry(updates_of(one))));
   });
 }
 

@@ -38,7 +38,11 @@ double flops_of(const Stage& stage) {
   if (stage.kind == Stage::Kind::factorization) return 0;
   const Sweep& sweep = stage.sweep;
   const double each = stage.kind == Stage::Kind::contraction ? 2 : flops_of(point_roots(sweep));
-  return estimated_volume(sweep.all_axes()) * each +
+  // Each update of a sorted scatter meets only one of the rows.
+  const std::vector<Axis> axes = sweep.all_axes();
+  return estimated_volume(
+             std::span(axes).subspan(stage.kind == Stage::Kind::sorted_scatter ? 1 : 0)) *
+             each +
          estimated_volume(sweep.axes) * flops_of(roots_of(sweep.finals));
 }
 

@@ -51,8 +51,10 @@ bool share_sort(Block& block, const Stage& stage, const Workers& workers) {
 
 bool share_rows(Block& block, const Stage& stage, const Machine& machine, const Workers& workers) {
   const Index rows = stage.sweep.axes[0].extent;
-  const double worthwhile = ordered_cycles(stage, machine) / machine.launch_cycles / min_part_launches;
-  const int64_t length = ceil_div(rows.estimate(), std::clamp<int64_t>(whole(worthwhile), 1, int64_t{16} * workers.count));
+  const double worthwhile =
+      ordered_cycles(stage, machine) / machine.launch_cycles / min_part_launches;
+  const int64_t length = ceil_div(
+      rows.estimate(), std::clamp<int64_t>(whole(worthwhile), 1, int64_t{16} * workers.count));
   workers.each(block, ceil_div(rows, length), [&](Block& task, Index number) {
     Sweep part = stage.sweep;
     Rewriter local;
@@ -79,12 +81,13 @@ bool share_scatter(Block& block, const Stage& stage, const Machine& machine,
   // Clearing and joining a copy is cheap beside single updates, but not beside whole windows.
   const int64_t bytes = array.bytes().value();
   const int64_t affordable =
-      whole(2.0 * static_cast<double>(*points) / std::min(window, 16.0)) / array.size().value();
+      whole(2.0 * static_cast<double>(*points) / std::min(window, 4.0)) / array.size().value();
   const int64_t tasks = std::min({whole(worthwhile), affordable, int64_t{machine.cores},
                                   sweep.reduced_axes[0].extent.estimate()});
   const bool can_copy =
       is_constant(sweep.reductions[0].initial) && sweep.stores[0].target.buffer->bytes == bytes;
-  if (can_copy && (tasks >= 2 || affordable >= 8 * interleaved_copies)) {
+  if (can_copy &&
+      (tasks >= std::max(2, machine.cores / 8) || affordable >= 8 * interleaved_copies)) {
     const bool interleaves = affordable >= 4 * interleaved_copies * tasks &&
                              bytes * interleaved_copies <= machine.near_bytes / 2;
     scatter_into_copies(block, sweep, tasks, interleaves ? interleaved_copies : 1, workers);
@@ -118,15 +121,17 @@ bool has_sorted_rows(const ir::Node& scatter) {
   const Type& array = scatter.types[0];
   const ir::Value indices = scatter.operands[1];
   const ir::IndexMap by_row{axis_range(1, array.rank()), {0}, {0}};
-  if (scatter.types.size() != 1 || !array.is_static() || array.shape[0].value() < 2 || scatter.op.as<ir::Scatter>()->map != by_row ||
-      !indices.node->op.is<ir::Broadcast>() || indices.dtype() != int32 ||
+  if (scatter.types.size() != 1 || !array.is_static() || array.shape[0].value() < 2 ||
+      scatter.op.as<ir::Scatter>()->map != by_row || !indices.node->op.is<ir::Broadcast>() ||
+      indices.dtype() != int32 ||
       ir::erased(scatter.operands[2].shape(), 0) != ir::erased(array.shape, 0))
     return false;
   const ir::Value rows = indices.node->operands[0];
   const auto* sort = rows.node->op.as<ir::Sort>();
   if (sort == nullptr || rows.index != 0 || rows.rank() != 1) return false;
   const ir::Node& test = *sort->comparator->results()[0].node;
-  return test.op == ir::Op(ir::Compare{ir::Comparison::lt}) && test.operands == pick(sort->comparator->parameters(), {0, 1});
+  return test.op == ir::Op(ir::Compare{ir::Comparison::lt}) &&
+         test.operands == pick(sort->comparator->parameters(), {0, 1});
 }
 
 std::vector<Reduction> with_identity(std::vector<Reduction> reductions, const ir::Graph& combiner) {
@@ -190,7 +195,8 @@ double ordered_cycles(const Stage& stage, const Machine& machine) {
   const double points = estimated_volume(sweep.all_axes());
   const double plain = (instruction_count(point_roots(sweep)) + 1) / machine.element_rate;
   if (stage.kind == Stage::Kind::recurrence) return points * 3 * plain;
-  if (stage.kind == Stage::Kind::sorted_scatter) return points / estimated_volume(std::span(sweep.axes).first(1)) * 2 * plain;
+  if (stage.kind == Stage::Kind::sorted_scatter)
+    return points / estimated_volume(std::span(sweep.axes).first(1)) * 2 * plain;
   if (stage.kind == Stage::Kind::scatter)
     return points * (plain + 3 / std::min(estimated_volume(window_of(sweep)), 24.0));
   const double levels = std::log2(estimated_volume(sweep.reduced_axes) + 1);

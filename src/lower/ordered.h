@@ -47,8 +47,8 @@ class SortUses {
 };
 
 inline bool is_ordered(const Stage& stage) {
-  return stage.kind == Stage::Kind::recurrence || stage.kind == Stage::Kind::scatter || stage.kind == Stage::Kind::sorted_scatter ||
-         stage.kind == Stage::Kind::sort;
+  return stage.kind == Stage::Kind::recurrence || stage.kind == Stage::Kind::scatter ||
+         stage.kind == Stage::Kind::sorted_scatter || stage.kind == Stage::Kind::sort;
 }
 
 double ordered_cycles(const Stage& stage, const Machine& machine);

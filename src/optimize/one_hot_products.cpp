@@ -239,10 +239,14 @@ class Terms {
       const Value sums = sum(terms_, other_axes(terms_.rank(), places_in(kept, labels_)));
       return zero + transpose(sums, places_in(wanted, kept));
     }
-    const Value updates =
-        transpose(terms_, places_in(joined(places_.labels, window_of(wanted)), labels_));
-    return emit(Scatter{index_map(wanted), combiner(add, terms_.dtype())}, zero, indices(),
-                updates);
+    // With the window last, an update is one run of memory.
+    const Axes window = window_of(wanted);
+    Axes layout = wanted;
+    std::ranges::stable_partition(layout, [&](int label) { return !contains(window, label); });
+    const Value updates = transpose(terms_, places_in(joined(places_.labels, window), labels_));
+    const Value sums = emit(Scatter{index_map(layout), combiner(add, terms_.dtype())},
+                            transpose(zero, places_in(layout, wanted)), indices(), updates);
+    return transpose(sums, places_in(wanted, layout));
   }
 
  private:

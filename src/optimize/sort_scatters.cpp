@@ -30,14 +30,16 @@ bool is_worth_sorting(const Node& node) {
   if (!array.is_static() || !updates.is_static() || map.indexed_axes != axis_range(0, indexed) ||
       map.collapsed_axes != map.indexed_axes || !map.operand_batch_axes.empty() ||
       map.window_axes != axis_range(entry_rank, updates.rank()) ||
-      !std::ranges::equal(std::span(array.shape).subspan(indexed), std::span(updates.shape).subspan(entry_rank)))
+      !std::ranges::equal(std::span(array.shape).subspan(indexed),
+                          std::span(updates.shape).subspan(entry_rank)))
     return false;
   const int64_t rows = product(std::span(array.shape).first(indexed)).value();
   const int64_t entries = product(std::span(updates.shape).first(entry_rank)).value();
   const bool is_new = scalar_behind(node.operands[0]).has_value();
-  return array.bytes().value() >= least_array_bytes && rows > 1 && rows < INT32_MAX && entries > 1 &&
-         array.bytes().value() / rows >= least_row_bytes && entries <= most_updates_per_row * rows &&
-         (is_new || entries * sparsest_update >= rows) && entries < INT32_MAX;
+  return array.bytes().value() >= least_array_bytes && rows > 1 && rows < INT32_MAX &&
+         entries > 1 && array.bytes().value() / rows >= least_row_bytes &&
+         entries <= most_updates_per_row * rows && (is_new || entries * sparsest_update >= rows) &&
+         entries < INT32_MAX;
 }
 
 /// The row that each entry updates, or -1.
@@ -70,8 +72,11 @@ Values with_sorted_entries(const Op& op, const Values& operands) {
   const Value rows = rows_of(operands[1], shape);
   const Values sorted = emit_all(Sort{0, rising}, {rows, emit(Iota{rows.type()})});
   const IndexMap by_row{axis_range(1, static_cast<int>(window.size()) + 1), {0}, {0}};
-  const Value updates = emit(Gather{by_row, joined(Extents{1}, window)}, as_rows(operands[2]), insert_axis(sorted[1], 1, 1));
-  return {reshape(emit(Scatter{by_row, scatter.combiner}, as_rows(operands[0]), insert_axis(sorted[0], 1, 1), updates), shape)};
+  const Value updates = emit(Gather{by_row, joined(Extents{1}, window)}, as_rows(operands[2]),
+                             insert_axis(sorted[1], 1, 1));
+  return {reshape(emit(Scatter{by_row, scatter.combiner}, as_rows(operands[0]),
+                       insert_axis(sorted[0], 1, 1), updates),
+                  shape)};
 }
 
 }  // namespace

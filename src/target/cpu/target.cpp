@@ -8,6 +8,7 @@
 
 #include "kernel/print.h"
 #include "target/cpu/amx.h"
+#include "target/cpu/fetch_rows.h"
 #include "target/cpu/llvm/module.h"
 #include "target/cpu/lookahead.h"
 #include "target/cpu/outline.h"
@@ -69,6 +70,7 @@ std::vector<std::string> generate(kernel::Program program, const Hardware& hardw
   std::string listing;
   for (Function& function : functions) {
     vectorize(function.body, hardware, routines);
+    fetch_rows_early(function.body, hardware);
     if (inspect) listing += fmt::format("{}:\n{}\n", function.name, list(function.body).text);
   }
   if (inspect) inspect("vector", listing);

@@ -18,12 +18,19 @@ void store_address(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& cal
   builder.CreateStore(emitter.address(call.addresses[1]), slot);
 }
 
-void prefetch(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call) {
+void fetch(llvm::IRBuilder<>& builder, Value* line) {
   constexpr int for_reading = 0, second_cache = 2, data_cache = 1;
-  Value* line = builder.CreateLoad(builder.getPtrTy(), emitter.address(call.addresses[0]));
   builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
                           {line, builder.getInt32(for_reading), builder.getInt32(second_cache),
                            builder.getInt32(data_cache)});
+}
+
+void prefetch(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call) {
+  fetch(builder, builder.CreateLoad(builder.getPtrTy(), emitter.address(call.addresses[0])));
+}
+
+void prefetch_element(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call) {
+  fetch(builder, emitter.address(call.addresses[0]));
 }
 
 /// Swaps the off-diagonal quarters of ever larger squares.
@@ -96,6 +103,7 @@ bool emit_builtin(llvm::IRBuilder<>& builder, Emitter& emitter, const Call& call
   static constexpr auto builtins = std::to_array<std::pair<std::string_view, Emit>>({
       {builtin::store_address, store_address},
       {builtin::prefetch, prefetch},
+      {builtin::prefetch_element, prefetch_element},
       {builtin::transpose_square, transpose_square},
       {builtin::tile_configure, tile_configure},
       {builtin::tile_release, tile_instruction<llvm::Intrinsic::x86_tilerelease>},
