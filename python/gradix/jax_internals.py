@@ -197,15 +197,6 @@ def _with_cpu_artifact(rule: Callable[..., Any], ctx: Any, *operands: Any, expor
     return rule(ctx, *operands, exported=exported)
 
 
-def _lower_fma(_: object, ctx: Any, *operands: Any) -> Any:
-    """The op is newer than the version of StableHLO that the plugin asks for."""
-    mlir = _private("mlir")
-    (aval,) = ctx.avals_out
-    operands = mlir.multi_broadcast_in_dim(ctx, operands, ctx.avals_in, aval.shape, aval.sharding)
-    types = [operands[0].type]
-    return mlir.custom_call("stablehlo.fma", result_types=types, operands=operands).results
-
-
 def _lower_buffer_callback(_: object, ctx: Any, *operands: Any, **parameters: Any) -> Any:
     def function(context: object, results: list[Any], arguments: list[Any]) -> Any:
         positional, keywords = parameters["in_tree"].unflatten(arguments)
@@ -230,7 +221,6 @@ _ADAPTED_RULES: dict[str, Callable[..., Any]] = {
     "buffer_callback": _lower_buffer_callback,
     "call_exported": _with_cpu_artifact,
     "cond": functools.partial(_with_cpu_branch, "branches_platforms"),
-    "fma": _lower_fma,
     "platform_index": functools.partial(_with_cpu_branch, "platforms"),
     "ragged_dot_general": _lower_ragged_dot,
 }

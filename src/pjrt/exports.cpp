@@ -22,7 +22,7 @@ c::NamedValue version(std::string_view name, const std::array<int64_t, 3>& numbe
 
 /// jaxlib writes programs in the older of its own versions and these.
 c::List<c::NamedValue> plugin_attributes() {
-  static constexpr std::array<int64_t, 3> stablehlo = {1, 17, 0};
+  static constexpr std::array<int64_t, 3> stablehlo = {1, 27, 0};
   static constexpr std::array<int64_t, 3> shardy = {0, 0, 1};
   static const std::array attributes = {version("stablehlo_current_version", stablehlo),
                                         version("sdy_current_version", shardy)};

@@ -234,3 +234,15 @@ def test_arrays_pass_through_channels_in_order() -> None:
     assert "'infeed' is empty" in gradix("run", program, status=1)
     np.save("feed.npy", np.int32([5]))
     assert "holds a int32[1]" in gradix("run", program, "--feed", "infeed", "feed.npy", status=1)
+
+
+def test_what_the_installed_jax_writes_for_the_cpu_runs() -> None:
+    """Later releases have ops and kernels of their own for these."""
+    x = np.float32([[0.5, 3], [7, 1.25]])
+    functions = [jax.jit(jax.lax.lgamma), jax.jit(lambda x: jnp.exp2(x) @ jnp.log2(x).T)]
+    with jax.default_device(jax.devices("cpu")[0]):
+        cases = [(function.lower(x).as_text(), function(x)) for function in functions]
+    text, product = cases[-1]
+    newest = stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
+    for program, expected in [*cases, (newest, product)]:
+        np.testing.assert_allclose(results(program, x)[0], expected, rtol=1e-5)

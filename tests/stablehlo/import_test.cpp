@@ -272,6 +272,14 @@ const std::vector<Example> examples = {
       %y = "stablehlo.torch_index_select"(%x, %at) {dim = -1 : i64, batch_dims = 1 : i64}
         : (tensor<2x3xi32>, tensor<2x2xi32>) -> tensor<2x2xi32>)",
      {3, 1, 5, 5}},
+    {"3xf32",
+     R"(
+      %x = stablehlo.constant dense<[0.25, 1.0, 1024.0]> : tensor<3xf32>
+      %exponent = stablehlo.log2 %x : tensor<3xf32>
+      stablehlo.custom_call @control_dep(%x, %exponent) : (tensor<3xf32>, tensor<3xf32>) -> ()
+      %twice = stablehlo.add %exponent, %exponent : tensor<3xf32>
+      %y = stablehlo.exp2 %twice : tensor<3xf32>)",
+     {0.0625, 1, 1 << 20}},
     // A constant whose bytes follow the functions.
     {"2xi16",
      "%y = stablehlo.constant dense_resource<weights> : tensor<2xi16>",

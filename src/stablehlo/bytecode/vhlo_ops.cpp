@@ -56,6 +56,11 @@ constexpr Properties table[] = {
      "accumulation_type allow_imprecise_accumulation lhs_batching_dimensions lhs_component_count "
      "lhs_contracting_dimensions lhs_precision_type num_primitive_operations precision_config "
      "rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions rhs_precision_type"},
+    {"dot_general_v3",
+     "accumulation_type allow_imprecise_accumulation block_scaling_config lhs_batching_dimensions "
+     "lhs_component_count lhs_contracting_dimensions lhs_precision_type num_primitive_operations "
+     "precision_config rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions "
+     "rhs_precision_type sparsity_config"},
     {"dot_v1", "precision_config"},
     {"dynamic_broadcast_in_dim_v1",
      "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions"},
@@ -78,6 +83,7 @@ constexpr Properties table[] = {
     {"dynamic_iota_v1", "iota_dimension"},
     {"dynamic_slice_v1", "slice_sizes"},
     {"einsum_v1", "einsum_config"},
+    {"exp2_v1", "result_accuracy"},
     {"exponential_minus_one_v2", "result_accuracy"},
     {"exponential_v2", "result_accuracy"},
     {"fft_v1", "fft_length fft_type"},
@@ -92,6 +98,7 @@ constexpr Properties table[] = {
     {"get_tuple_element_v1", "index"},
     {"infeed_v1", "infeed_config layout"},
     {"iota_v1", "iota_dimension"},
+    {"log2_v1", "result_accuracy"},
     {"log_plus_one_v2", "result_accuracy"},
     {"log_v2", "result_accuracy"},
     {"logistic_v2", "result_accuracy"},

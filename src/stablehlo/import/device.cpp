@@ -34,6 +34,12 @@ Values inline_region(const SourceOp& op) {
   return op.scope.run(body, body.arguments.empty() ? Values() : op.operands);
 }
 
+Values call_computation(const SourceOp& op) {
+  const Function* callee = op.scope.import().callee(op.operation);
+  require(callee != nullptr, op.name, "needs one called computation");
+  return op.scope.import().call(*callee, op.operands);
+}
+
 Values no_results(const SourceOp& /*op*/) { return {}; }
 
 Values refuse_quantized(const SourceOp& op) {
@@ -49,6 +55,9 @@ Translations device_translations() {
       {"stablehlo.replica_id", 0, single(device_number)},
       {"stablehlo.async_start", variadic, inline_region},
       {"stablehlo.async_done", variadic, pass_through},
+      {"compute-on-start", variadic, call_computation},
+      {"compute-on-done", variadic, pass_through},
+      {"control_dep", variadic, no_results},  // It only asks for an order of work.
       {"sdy.manual_computation", variadic, inline_region},
       {"sdy.named_computation", variadic, inline_region},
       {"sdy.sharding_group", 1, no_results},

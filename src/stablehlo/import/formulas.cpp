@@ -1,4 +1,6 @@
-// The client dialect's elementwise ops, and `reduce_precision`: all that is a formula of other ops.
+// Elementwise ops that are formulas of other ops. Most are of the client dialect, CHLO.
+
+#include <numbers>
 
 #include "ir/math/formula.h"
 #include "ir/math/math.h"
@@ -22,12 +24,28 @@ Translation binary(std::string_view name, Value (*function)(Value, Value)) {
           }};
 }
 
+/// The translation of another name.
+Translate as(std::string name) {
+  return [name = std::move(name)](const SourceOp& op) {
+    return find_translation(name)->translate(op);
+  };
+}
+
 Value conjugate(Value x) {
   return is_complex(x.dtype()) ? math::complex(math::real(x), -math::imag(x)) : x;
 }
 
 /// In float32 a narrow float without infinities can be compared with one.
 Value widened(Value x) { return convert(x, arithmetic_type(x.dtype())); }
+
+Value power_of_two(const SourceOp& op) {
+  return math::power(full_like(op.operands[0], 2), op.operands[0]);
+}
+
+Value binary_logarithm(const SourceOp& op) {
+  const Value x = op.operands[0];
+  return convert(math::log(widened(x)) / std::numbers::ln2, x.dtype());
+}
 
 Value constant_like(const SourceOp& op) {
   return spread(constant(op.attributes.at("value").scalar()), op.operands[0].shape());
@@ -53,9 +71,9 @@ Value broadcast_operand(const SourceOp& op, Value x) {
 /// The op `plain`, after its operands are broadcast together.
 Translation broadcasting(std::string_view dialect, std::string_view plain, int operands = 2) {
   return {fmt::format("chlo.broadcast_{}", plain), operands,
-          [name = fmt::format("{}.{}", dialect, plain)](SourceOp op) {
+          [translate = as(fmt::format("{}.{}", dialect, plain))](SourceOp op) {
             for (Value& x : op.operands) x = broadcast_operand(op, x);
-            return find_translation(name)->translate(op);
+            return translate(op);
           }};
 }
 
@@ -84,9 +102,10 @@ Translations formula_translations() {
       binary("zeta", math::zeta),
       binary("next_after", math::next_after),
       binary("mulhi", math::multiply_high),
-      {"chlo.constant", 0,
-       [](const SourceOp& op) { return find_translation("stablehlo.constant")->translate(op); }},
+      {"chlo.constant", 0, as("stablehlo.constant")},
       {"chlo.constant_like", 1, single(constant_like)},
+      {"stablehlo.exp2", 1, single(power_of_two)},
+      {"stablehlo.log2", 1, single(binary_logarithm)},
       {"stablehlo.reduce_precision", 1, single(reduce_precision)},
       broadcasting("stablehlo", "select", 3),
   };
@@ -94,6 +113,9 @@ Translations formula_translations() {
                            "minimum", "atan2", "and", "or", "xor", "shift_left",
                            "shift_right_logical", "shift_right_arithmetic", "complex", "compare"}) {
     table.push_back(broadcasting("stablehlo", name));
+  }
+  for (const char* name : {"lgamma", "digamma"}) {  // jaxlib has kernels for these.
+    table.push_back({fmt::format("cpu_{}_ffi", name), 1, as(fmt::format("chlo.{}", name))});
   }
   for (const char* name : {"next_after", "polygamma", "zeta"}) {
     table.push_back(broadcasting("chlo", name));
