@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <unordered_set>
+#include <utility>
 
 #include "kernel/rewrite.h"
 
@@ -28,17 +30,48 @@ std::vector<Access> targets_of(const Statement& statement) {
   return targets;
 }
 
+/// The working memory of one walk. Walks are many and mostly short, so it is kept for the next.
+class Walk {
+ public:
+  Walk() : memory_(depth_ < memories_.size() ? memories_[depth_] : memories_.emplace_back()) {
+    ++depth_;
+    ++memory_.walk;
+  }
+  ~Walk() { --depth_; }
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
+
+  Exprs& pending() { return memory_.pending; }
+  bool is_first_visit(Expr x) {
+    if (x->id >= std::ssize(memory_.last_walks)) memory_.last_walks.resize(size_t{2} * (x->id + 1));
+    return std::exchange(memory_.last_walks[x->id], memory_.walk) != memory_.walk;
+  }
+
+ private:
+  struct Memory {
+    Exprs pending;
+    int64_t walk = 0;
+    /// By the nodes' ids.
+    std::vector<int64_t> last_walks;
+  };
+
+  /// One for each of the walks that are within each other.
+  static thread_local inline std::deque<Memory> memories_;
+  static thread_local inline size_t depth_ = 0;
+  Memory& memory_;
+};
+
 }  // namespace
 
 void walk(const Exprs& roots, const std::function<bool(Expr)>& visit) {
-  std::unordered_set<Expr> seen;
-  Exprs pending(roots.rbegin(), roots.rend());
+  Walk walk;
+  Exprs& pending = walk.pending();
+  pending.assign(roots.rbegin(), roots.rend());
   while (!pending.empty()) {
     const Expr x = pending.back();
     pending.pop_back();
-    if (seen.insert(x).second && visit(x)) {
-      pending.insert(pending.end(), x->operands.rbegin(), x->operands.rend());
-    }
+    if (!walk.is_first_visit(x) || !visit(x)) continue;
+    for (size_t i = x->operands.size(); i-- > 0;) pending.push_back(x->operands[i]);
   }
 }
 
@@ -68,7 +101,7 @@ int instruction_count(const Exprs& roots) {
   int count = 0;
   std::unordered_set<Expr> rare;
   walk(roots, [&](Expr x) {
-    if (rare.contains(x)) return false;
+    if (!rare.empty() && rare.contains(x)) return false;
     if (x->kind == ExprKind::rarely) rare.insert(x->operands[1]);
     if (x->operands.empty() || x->kind == ExprKind::linear) return false;
     const bool slow =

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <deque>
-#include <unordered_set>
+#include <utility>
 
 #include "kernel/buffer.h"
 #include "kernel/expr.h"
@@ -95,31 +95,62 @@ Bounds bounds_of(const ExprNode& node) {
   }
 }
 
-struct NodeHash {
-  size_t operator()(const ExprNode* node) const {
-    size_t hash =
-        hash_combine(static_cast<size_t>(node->kind) << 8 | static_cast<size_t>(node->dtype),
-                     std::hash<const void*>()(node->buffer));
-    hash = hash_combine(hash, node->immediate);
-    for (const Expr operand : node->operands) hash = hash_combine(hash, operand->id);
-    for (const int64_t coefficient : node->coefficients) hash = hash_combine(hash, coefficient);
-    return hash;
-  }
-};
+size_t hash_of(const ExprNode& node) {
+  size_t hash = hash_combine(static_cast<size_t>(node.kind) << 8 | static_cast<size_t>(node.dtype),
+                             std::hash<const void*>()(node.buffer));
+  hash = hash_combine(hash, node.immediate);
+  for (const Expr operand : node.operands) hash = hash_combine(hash, operand->id);
+  for (const int64_t coefficient : node.coefficients) hash = hash_combine(hash, coefficient);
+  return hash;
+}
 
-struct NodeEqual {
-  bool operator()(const ExprNode* a, const ExprNode* b) const {
-    return a->kind == b->kind && a->dtype == b->dtype && a->immediate == b->immediate &&
-           a->buffer == b->buffer && a->operands == b->operands &&
-           a->coefficients == b->coefficients;
+bool is_same(const ExprNode& a, const ExprNode& b) {
+  return a.kind == b.kind && a.dtype == b.dtype && a.immediate == b.immediate &&
+         a.buffer == b.buffer && a.operands == b.operands && a.coefficients == b.coefficients;
+}
+
+/// A set of nodes in one array. A search reads no node but the one that it finds, which counts once
+/// a long program's nodes have outgrown the cache.
+class NodeSet {
+ public:
+  /// Where the set keeps its equal of the node. If that is null, the caller must fill it.
+  const ExprNode*& place_of(const ExprNode& node) {
+    if (2 * count_ >= slots_.size()) grow();
+    const size_t hash = hash_of(node);
+    Slot& slot = find(hash, [&](const ExprNode& other) { return is_same(node, other); });
+    slot.hash = hash;
+    if (slot.node == nullptr) ++count_;
+    return slot.node;
   }
+
+ private:
+  struct Slot {
+    size_t hash = 0;
+    const ExprNode* node = nullptr;
+  };
+
+  Slot& find(size_t hash, const auto& matches) {
+    for (size_t at = hash;; ++at) {
+      Slot& slot = slots_[at & (slots_.size() - 1)];
+      if (slot.node == nullptr || (slot.hash == hash && matches(*slot.node))) return slot;
+    }
+  }
+
+  void grow() {
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+      if (slot.node != nullptr) find(slot.hash, [](const ExprNode&) { return false; }) = slot;
+    }
+  }
+
+  std::vector<Slot> slots_{1024};
+  size_t count_ = 0;
 };
 
 }  // namespace
 
 struct Context::Tables {
   std::deque<ExprNode> nodes;
-  std::unordered_set<const ExprNode*, NodeHash, NodeEqual> interned;
+  NodeSet interned;
   std::deque<Buffer> buffers;
   unsigned variables = 0;
 
@@ -139,13 +170,13 @@ Context& Context::current() {
 }
 
 Expr Context::intern(ExprNode node) {
-  if (const auto found = tables_->interned.find(&node); found != tables_->interned.end()) {
-    return Expr(*found);
-  }
+  const ExprNode*& known = tables_->interned.place_of(node);
+  if (known != nullptr) return Expr(known);
   node.bounds = bounds_of(node);
   if (node.kind == ExprKind::load) node.leaves = load_leaf;
   for (const Expr operand : node.operands) node.leaves |= operand->leaves;
-  return Expr(*tables_->interned.insert(tables_->keep(std::move(node))).first);
+  known = tables_->keep(std::move(node));
+  return Expr(known);
 }
 
 Expr Context::new_variable(DType dtype, Bounds bounds) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <future>
 #include <mutex>
+#include <optional>
 
 #include "kernel/print.h"
 #include "target/cpu/amx.h"
@@ -21,9 +22,6 @@ namespace {
 /// A module of fewer instructions than this spends most of its time setting up.
 constexpr int64_t min_module_instructions = 400;
 
-/// Allocating registers well takes time that grows with the square of an entry's calls.
-constexpr size_t max_short_entry = 64;
-
 using Object = std::shared_future<std::string>;
 
 Object compile_in_background(Module module) {
@@ -32,18 +30,49 @@ Object compile_in_background(Module module) {
 }
 
 Object routine_object(const std::string& name, const std::function<Function()>& define,
-                      const Hardware& hardware) {
+                      const Hardware& hardware, Effort effort) {
+  // With its sums out of registers, one large product would lose more time than was saved.
+  if (name.find("product") != std::string::npos) effort = Effort::full;
   static std::mutex mutex;
   static auto& objects =
-      *new std::map<std::tuple<std::string, InstructionSet, MatrixUnit>, Object>();
+      *new std::map<std::tuple<std::string, InstructionSet, MatrixUnit, Effort>, Object>();
   const std::scoped_lock lock(mutex);
-  Object& object = objects[{name, hardware.instructions, hardware.bfloat16_unit}];
+  Object& object = objects[{name, hardware.instructions, hardware.bfloat16_unit, effort}];
   if (!object.valid()) {
-    Module module(hardware);
+    Module module(hardware, effort);
     module.add(define(), {});
     object = compile_in_background(std::move(module));
   }
   return object;
+}
+
+bool only_calls(const kernel::Block& block) {
+  return std::ranges::all_of(block.statements, [](const kernel::Statement& statement) {
+    if (const auto* inner = statement.as<kernel::Block>()) return only_calls(*inner);
+    return statement.as<kernel::Call>() != nullptr || statement.as<kernel::Grid>() != nullptr;
+  });
+}
+
+/// One module per thread, each function going to the one with the least to do. Care is wasted on
+/// functions that only make calls, so they have a module of their own, which comes last.
+std::vector<Module> deal_out(const std::vector<Function>& functions, const kernel::Program& program,
+                             const Hardware& hardware, Effort effort) {
+  std::vector<Module> modules;
+  std::optional<Module> callers;
+  for (const Function& function : functions) {
+    if (effort == Effort::full && only_calls(function.body)) {
+      (callers ? *callers : callers.emplace(hardware, Effort::quick)).add(function, program);
+      continue;
+    }
+    auto module = std::ranges::min_element(modules, {}, &Module::instructions);
+    if (modules.empty() || (module->instructions() >= min_module_instructions &&
+                            std::ssize(modules) < hardware.threads)) {
+      module = modules.emplace(modules.end(), hardware, effort);
+    }
+    module->add(function, program);
+  }
+  if (callers) modules.push_back(std::move(*callers));
+  return modules;
 }
 
 }  // namespace
@@ -77,23 +106,9 @@ std::vector<std::string> generate(kernel::Program program, const Hardware& hardw
 
   std::vector<Object> objects;
   for (const auto& [name, define] : routines)
-    objects.push_back(routine_object(name, define, hardware));
+    objects.push_back(routine_object(name, define, hardware, effort));
 
-  // One module per thread, each function going to the one with the least to do.
-  std::vector<Module> modules;
-  for (const Function& function : functions) {
-    if (function.role == Function::Role::entry &&
-        function.body.statements.size() > max_short_entry) {
-      modules.emplace_back(hardware, Effort::quick).add(function, program);
-      continue;
-    }
-    auto module = std::ranges::min_element(modules, {}, &Module::instructions);
-    if (modules.empty() || (module->instructions() >= min_module_instructions &&
-                            std::ssize(modules) < hardware.threads)) {
-      module = modules.emplace(modules.end(), hardware, effort);
-    }
-    module->add(function, program);
-  }
+  std::vector<Module> modules = deal_out(functions, program, hardware, effort);
   if (inspect) {
     Module whole(hardware);
     for (const auto& [name, define] : routines) whole.add(define(), {});

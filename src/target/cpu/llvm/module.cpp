@@ -1,6 +1,5 @@
 #include "target/cpu/llvm/module.h"
 
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -12,6 +11,7 @@
 #include <map>
 #include <mutex>
 
+#include "target/cpu/llvm/passes.h"
 #include "target/cpu/llvm/statements.h"
 
 namespace gx::cpu {
@@ -84,7 +84,7 @@ struct Module::State {
   std::string emit(llvm::CodeGenFileType format) {
     llvm::SmallString<0> object;
     llvm::raw_svector_ostream stream(object);
-    llvm::legacy::PassManager passes;
+    LeanPasses passes;
     passes.add(llvm::createSROAPass());
     const bool failed = machine->addPassesToEmitFile(passes, stream, nullptr, format);
     expect(!failed, "a target that writes objects");

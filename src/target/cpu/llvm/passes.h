@@ -1,0 +1,14 @@
+#pragma once
+
+#include <llvm/IR/LegacyPassManager.h>
+
+namespace gx::cpu {
+
+/// Leaves out those of a target's passes that find nothing to do in generated code, or gain it
+/// nothing. Each costs time for every function, as do the analyses that it asks for.
+class LeanPasses final : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override;
+};
+
+}  // namespace gx::cpu
