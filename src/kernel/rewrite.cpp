@@ -5,6 +5,9 @@
 namespace gx::kernel {
 namespace {
 
+/// As the affected leaves, it also takes in expressions that have none.
+constexpr std::uint64_t everything = ~std::uint64_t{0};
+
 Expr rebuild(Expr x, const Exprs& operands) {
   const Expr a = operands[0];
   const Expr b = operands.size() > 1 ? operands[1] : Expr();
@@ -54,6 +57,7 @@ Rewriter::Rewriter(Relocation relocate)
 void Rewriter::replace(Expr from, Expr with) {
   if (from == with) return;
   results_[from] = with;
+  if (from->leaves == 0) affected_leaves_ = everything;
   affected_leaves_ |= from->kind == ExprKind::load ? load_leaf : from->leaves;
 }
 
@@ -67,7 +71,7 @@ void Rewriter::replace(std::span<const Axis> axes, Index flat) {
 }
 
 Expr Rewriter::operator()(Expr x) {
-  if ((x->leaves & affected_leaves_) == 0) return x;
+  if ((x->leaves & affected_leaves_) == 0 && affected_leaves_ != everything) return x;
   if (const auto found = results_.find(x); found != results_.end()) return found->second;
   Expr result = x;
   if (x->kind == ExprKind::load) {

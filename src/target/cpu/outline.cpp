@@ -9,6 +9,7 @@
 #include "kernel/analysis.h"
 #include "kernel/print.h"
 #include "runtime/abi.h"
+#include "target/cpu/likeness.h"
 
 namespace gx::cpu {
 namespace {
@@ -49,6 +50,11 @@ class Outliner {
   /// A Call of the function for this block, which `define` completes if it is new.
   Call call_of(Block block, std::string_view kind, const std::function<void(Function&)>& define) {
     Listing listing = list(block);
+    return call_of(std::move(block), std::move(listing), kind, define);
+  }
+
+  Call call_of(Block block, Listing listing, std::string_view kind,
+               const std::function<void(Function&)>& define) {
     std::string& known = names_[std::move(listing.text)];
     if (known.empty()) {
       known = fmt::format("{}_{}{}", kind, names_.size(), label_);
@@ -64,7 +70,16 @@ class Outliner {
   }
 
   Call call_of_sweeps(Block sweeps) {
-    return call_of(std::move(sweeps), "sweep", [](Function&) {});
+    Differences differences;
+    take_out_starts(sweeps, differences);
+    Listing listing = list(sweeps);
+    if (!names_.contains(listing.text) &&
+        families_.take_out_floats(sweeps, listing.text, differences)) {
+      listing = list(sweeps);
+    }
+    Call call = call_of(std::move(sweeps), std::move(listing), "sweep", [](Function&) {});
+    differences.supply(call);
+    return call;
   }
 
   Grid grid_of_calls(Statement grid) {
@@ -120,6 +135,7 @@ class Outliner {
   /// A function is named after the first marked kernel that uses it.
   std::string label_;
   std::vector<Function> functions_;
+  Families families_;
   /// By the text of their bodies.
   std::unordered_map<std::string, std::string> names_;
 };
