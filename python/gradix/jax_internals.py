@@ -35,7 +35,7 @@ _PRIVATE_NAMES = {
         "set_sharding",
     ],
     "jax._src.lax.lax": ["_ragged_dot_general_lower"],
-    "jax._src.pjit": ["_run_python_pjit"],
+    "jax._src.pjit": ["_pjit_call_impl_python", "_run_python_pjit"],
     "jax._src.source_info_util": ["register_exclusion"],
     "jax._src.stages": ["Executable"],
     "jax._src.traceback_util": ["register_exclusion"],
@@ -56,6 +56,9 @@ _PRIVATE_NAMES = {
 
 _LAPACK_PRIMITIVES = {"geqrf", "householder_product", "ormqr", "svd", "tridiagonal_solve"}
 """These have portable rules, but the CPU's call LAPACK, which is faster and more accurate."""
+
+_USER_CONTROL_FLOW = {"cond", "custom_linear_solve", "scan", "while"}
+"""Outside `jit` these still run a function of the user's, which deserves code for its shapes."""
 
 library: Library
 """Set by `register`."""
@@ -111,6 +114,8 @@ def register(library_path: Path) -> None:
         callbacks.call_back, lambda: signal.getsignal(signal.SIGINT) is signal.default_int_handler
     )
     atexit.register(library.detach)
+    if PLATFORM in _chosen_platforms():
+        library.warm_up()
     _private("xla_bridge")._nonexperimental_plugins.add(PLATFORM)
     _private("xla_bridge").register_plugin(PLATFORM, library_path=str(library_path), priority=-1)
 
@@ -378,29 +383,43 @@ def _mark_unjitted_calls() -> None:
     """Asks for code that serves any size when the user calls a function of JAX's outside `jit`.
 
     Such a function is jitted inside JAX, under its own name. One that the user passes to `jit` is
-    either still found under its name, or a wrapper.
+    either public and still found under its name, or a wrapper.
     """
-    is_unjitted = contextvars.ContextVar("is_unjitted", default=False)
+    unjitted = contextvars.ContextVar[str | None]("unjitted", default=None)
     jax_folder = str(Path(jax.__file__).parent / "_src")
 
+    def named(name: str | None, call: Callable[[], Any]) -> Any:
+        reset = unjitted.set(name)
+        try:
+            return call()
+        finally:
+            unjitted.reset(reset)
+
     def run(original: Callable[..., Any], p: Any, flat: Any, fun: Any, *rest: Any) -> Any:
-        reset = is_unjitted.set(
+        is_unjitted = (
             not hasattr(fun, "__wrapped__")
             and hasattr(fun, "__code__")
             and fun.__code__.co_filename.startswith(jax_folder)
-            and fun.__globals__.get(fun.__name__) is not fun
+            and (fun.__name__.startswith("_") or fun.__globals__.get(fun.__name__) is not fun)
         )
-        try:
-            return original(p, flat, fun, *rest)
-        finally:
-            is_unjitted.reset(reset)
+        return named(fun.__name__ if is_unjitted else "", lambda: original(p, flat, fun, *rest))
+
+    def run_transformed(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Outside `jit`, the backward half of a jitted function is called with no `run` around."""
+        source = options["jaxpr"].debug_info.func_src_info
+        name = unjitted.get()
+        if name is None and jax_folder in source:
+            name = options["name"]
+        return named(name, lambda: original(*arguments, **options))
 
     def lower(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         result = original(*arguments, **options)
-        if is_unjitted.get() and tuple(options["platforms"]) == (PLATFORM,):
-            flag = _private("mlir").ir.BoolAttr.get(True, result.module.context)
+        if (name := unjitted.get()) and tuple(options["platforms"]) == (PLATFORM,):
+            any_size = name not in _USER_CONTROL_FLOW
+            flag = _private("mlir").ir.BoolAttr.get(any_size, result.module.context)
             result.module.operation.attributes["gradix.any_size"] = flag
         return result
 
     _wrap(_private("pjit"), "_run_python_pjit", run)
+    _wrap(_private("pjit"), "_pjit_call_impl_python", run_transformed)
     _wrap(_private("mlir"), "lower_jaxpr_to_module", lower)

@@ -46,6 +46,10 @@ class Library:
         self._hooks = (_Callback(guarded), _Question(interrupts))
         self._functions.gradix_attach(*self._hooks)
 
+    def warm_up(self) -> None:
+        """Starts to set up the compiler, on another thread."""
+        self._functions.gradix_warm_up()
+
     def detach(self) -> None:
         """Stops the programs that still run, so that none outlives the interpreter."""
         self._functions.gradix_detach()

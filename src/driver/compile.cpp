@@ -88,6 +88,17 @@ std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
   return std::make_shared<const runtime::Executable>(std::move(image));
 }
 
+void warm_up() {
+  const kernel::Context context;
+  const auto array = [](kernel::Home home) { return kernel::Buffer{4000, home}; };
+  const kernel::Buffer from = array(kernel::Home::argument), to = array(kernel::Home::result);
+  for (const Effort effort : {Effort::full, Effort::quick}) {
+    kernel::Program program;
+    program.body.add(kernel::copy(&to, &from, float32, 1000));
+    cpu::generate(std::move(program), runtime::host_hardware(), effort, {});
+  }
+}
+
 int64_t compilation_count() { return compilations; }
 
 }  // namespace gx::driver

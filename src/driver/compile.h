@@ -39,6 +39,9 @@ struct Options {
 std::shared_ptr<const runtime::Executable> compile(const ir::Region& graph,
                                                    const Options& options = {});
 
+/// Has LLVM set itself up, which takes longer than compiling most small programs.
+void warm_up();
+
 /// How many graphs this process has compiled.
 int64_t compilation_count();
 

@@ -12,7 +12,7 @@ struct Generalized {
   std::vector<int64_t> sizes;
 };
 
-/// Whether the graph is short, and free of control flow and of calls out of compiled code.
+/// Whether the graph is short, and free of scans, calls and effects.
 bool can_generalize(const ir::Graph& graph);
 
 /// Turns the extents of a static graph into run-time sizes. Two extents share a size where an op

@@ -1,6 +1,9 @@
 // What the plugin's library exports: PJRT's table, and the functions of python/gradix/library.py.
 
+#include <pthread.h>
+
 #include <array>
+#include <future>
 
 #include "driver/compile.h"
 #include "pjrt/ffi_services.h"
@@ -45,6 +48,13 @@ Table make_table() {
   return table;
 }
 
+std::future<void> warming;
+
+/// A thread that is inside LLVM would leave locks held in the child of a fork(), or crash at exit.
+void await_warming() {
+  if (warming.valid()) warming.wait();
+}
+
 }  // namespace
 
 extern "C" {
@@ -60,7 +70,16 @@ void gradix_attach(decltype(PythonHooks::call_back) call_back,
   set_python_hooks({call_back, interrupts});
 }
 
+/// Readies the compiler while JAX traces its first program, which will meet any failure again.
+void gradix_warm_up() {
+  attempt([] {
+    pthread_atfork(await_warming, nullptr, nullptr);
+    warming = std::async(std::launch::async, driver::warm_up);
+  });
+}
+
 void gradix_detach() {
+  await_warming();
   set_python_hooks({});
   Interruptible::cancel_all();
   drain_queue();

@@ -100,15 +100,19 @@ std::shared_ptr<const Program> compile(std::string_view source, std::string_view
   program->donated = imported.donated;
   program->cost = estimate_cost(*imported.graph);
 
-  if (module.attributes.contains("gradix.any_size") && imported.donated.empty()) {
+  // Only a call outside jit has this attribute.
+  const stablehlo::Attribute* any_size = module.attributes.find("gradix.any_size");
+  if (any_size == nullptr || !imported.donated.empty()) {
+    program->code = driver::compile(
+        imported.graph, {.donated = imported.donated, .cache = &saved, .name = imported.name});
+    program->code_digest = saved.digest;
+  } else if (any_size->boolean()) {
     auto [code, sizes] = driver::executable_for_any_size(imported.graph, Effort::quick);
     if (!sizes.empty()) program->graph_to_improve = imported.graph;
     program->code = std::move(code);
     program->sizes = std::move(sizes);
   } else {
-    program->code = driver::compile(
-        imported.graph, {.donated = imported.donated, .cache = &saved, .name = imported.name});
-    program->code_digest = saved.digest;
+    program->code = driver::executable_for(imported.graph);
   }
   return program;
 }
@@ -125,8 +129,8 @@ const runtime::Executable& Program::code_for_next_run() const {
     return *marked_code;
   }
   if (graph_to_improve == nullptr) return *code;
-  seconds_run += cost.seconds();
-  if (seconds_run < seconds_to_compile) return *code;
+  // Only earlier runs count, so that a call at a new size never waits for the compiler.
+  if (seconds_run.fetch_add(cost.seconds()) < seconds_to_compile) return *code;
   std::call_once(improved,
                  [&] { better_code = driver::executable_for_any_size(graph_to_improve).code; });
   return *better_code;

@@ -107,6 +107,13 @@ UNJITTED: dict[str, Any] = {
     "slice": lambda np, x: x[1:, 2:],
     "arange": lambda np, x: np.arange(x.size),
     "ones": lambda np, x: np.ones(x.shape),
+    "linspace": lambda np, x: np.linspace(1, 2, x.size),
+    "median": lambda np, x: np.median(x, axis=1),
+    "fft": lambda np, x: np.fft.rfft(x + 9)[:, 0].real,
+    "einsum": lambda np, x: np.einsum("ij,kj->ik", x, x),
+    "interp": lambda np, x: np.interp(x[0], np.arange(x.size) - 9, np.arange(x.size) * 2),
+    "solve": lambda np, x: np.linalg.solve(np.eye(len(x))[::-1] * 2, x),
+    "searchsorted": lambda np, x: np.searchsorted(np.arange(x.size), x[0]),
 }
 
 
@@ -128,6 +135,31 @@ def test_an_unjitted_op_in_heavy_use_gets_better_code_that_gives_the_same_bits()
         last = jnp.cbrt(x).block_until_ready()
     assert compilations() == before + 1
     assert_array_equal(last, first)
+
+
+def test_an_unjitted_gradient_compiles_once_for_all_sizes() -> None:
+    counts = []
+    for size in (5, 9):
+        gradient = jax.grad(lambda x: jax.nn.log_softmax(x)[0])(np.zeros(size, np.float32))
+        assert_allclose(gradient, np.eye(size)[0] - 1 / size, rtol=1e-6)
+        counts.append(compilations())
+    assert counts[0] == counts[1]
+
+
+def test_a_long_call_at_a_new_size_does_not_compile() -> None:
+    jnp.expm1(np.zeros(3, np.float16))
+    before = compilations()
+    for size in (1 << 24, 3 << 23):
+        jnp.expm1(np.zeros(size, np.float16)).block_until_ready()
+    assert compilations() == before
+
+
+def test_an_unjitted_loop_is_compiled_once_for_each_size() -> None:
+    states = [np.zeros(size, np.float32) for size in (3, 4, 4)]
+    before = compilations()
+    for state in states:
+        jax.lax.while_loop(lambda x: x.sum() < 77, lambda x: x + 1, state)
+    assert compilations() == before + 2
 
 
 def test_a_jitted_op_is_compiled_for_its_size() -> None:
