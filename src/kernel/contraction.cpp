@@ -20,9 +20,11 @@ constexpr int64_t strip_height = 48;
 /// cache.
 constexpr int64_t pass_bytes = 2048;
 constexpr int64_t max_block_bytes = 32 << 10;
-/// Rough cycles to move one cache line: straight, and turned by a transposition.
+/// Rough cycles to move one cache line: straight, turned by a transposition, and element by
+/// element.
 constexpr double copy_cycles = 5;
 constexpr double turn_cycles = 10;
+constexpr double gather_cycles = 40;
 /// Rough cycles to begin one run of the output.
 constexpr double row_start_cycles = 40;
 
@@ -89,6 +91,10 @@ class Generator {
       return constant_stride(contraction.finals[0].target.offset, axis.variable) == 1;
     };
     output_turned_ = std::ranges::any_of(contraction.rows, is_minor);
+    // Read across its grain, a side is worth staging for many columns, if that can be done in runs.
+    lists_left_ = !in_place(left_, format_) && scattered(left_, format_) &&
+                  (left_.runs_along_depth() || !left_.has_runs() ||
+                   this->columns() <= int64_t{2} * format_.columns);
   }
 
   double multiply_cycles() const {
@@ -102,8 +108,11 @@ class Generator {
       return estimated_volume(batch_) * static_cast<double>(a * b) * itemsize(format_.operand) / 64;
     };
     const bool along = format_.runs_along_depth;
-    const double left_cycles = along && !left_.runs_along_depth() ? turn_cycles : copy_cycles;
-    const double right_cycles = right_.runs_along_depth() != along ? turn_cycles : copy_cycles;
+    const auto line_cycles = [](const Operand& side, bool turned) {
+      return !side.has_runs() ? gather_cycles : turned ? turn_cycles : copy_cycles;
+    };
+    const double left_cycles = line_cycles(left_, along && !left_.runs_along_depth());
+    const double right_cycles = line_cycles(right_, right_.runs_along_depth() != along);
     return multiply_cycles() + (left_stays() ? 0 : lines(rows(), depth()) * left_cycles) +
            (right_stays() ? 0 : lines(depth(), columns()) * right_cycles) +
            (output_turned_ ? lines(rows(), columns()) * turn_cycles : 0);
@@ -133,6 +142,7 @@ class Generator {
   bool takes_whole_blocks() const { return format_.depth > 1; }
 
   bool left_stays() const {
+    if (lists_left_) return true;
     const std::optional<Tile> tile = in_place(left_, format_);
     if (!tile || (takes_whole_blocks() && left_.free.extent % format_.rows != 0)) return false;
     if (format_.runs_along_depth) return tile->column_stride == 1;
@@ -316,11 +326,21 @@ class Generator {
       const Index length = depth_blocks_.extent_of(pass);
       const Tile b = right_tile(pass_body, right.depth_part(first_k, length),
                                 first_k / format_.group, first_column);
+      const auto listed = lists_left_ ? scattered(left, format_) : std::nullopt;
+      const Buffer* word_offsets =
+          listed ? list_offsets(pass_body, listed->word_offset, listed->word,
+                                first_k / format_.group, length / format_.group, depth_blocks_.size)
+                 : nullptr;
       pass_body.loop(strips.count(), [&](Block& body, Index strip) {
         const Index row = first_row + strips.origin(strip);
         const Index height = strips.extent_of(strip);
         const Tile a =
-            left_tile(body, left.free_part(row, height).depth_part(first_k, length), strip_rows);
+            listed ? Tile{.origin = listed->origin,
+                          .row_offsets = list_offsets(body, listed->row_offset, listed->row, row,
+                                                      height, strip_rows),
+                          .column_offsets = word_offsets}
+                   : left_tile(body, left.free_part(row, height).depth_part(first_k, length),
+                               strip_rows);
         const Tile c = part_of(sums, one_pass && !output ? 0 : strips.origin(strip), 0);
         body.add(Product{format_, a, b, c, height, width, words_of(length, format_), 0 < pass,
                          !right_stays()});
@@ -352,6 +372,8 @@ class Generator {
   double rate_;
   int64_t tile_bytes_;
   bool output_turned_ = false;
+  /// Whether the left side stays where it lies, and is found through lists of offsets.
+  bool lists_left_ = false;
   std::optional<Tile> staged_right_;
   Blocks row_blocks_, column_blocks_, depth_blocks_;
 };

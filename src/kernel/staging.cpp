@@ -1,5 +1,7 @@
 #include "kernel/staging.h"
 
+#include <algorithm>
+
 #include "kernel/analysis.h"
 #include "kernel/rewrite.h"
 
@@ -78,6 +80,14 @@ bool Operand::runs_along_depth() const {
   return votes > 0;
 }
 
+bool Operand::has_runs() const {
+  constexpr int64_t run = 16;
+  const Axis& axis = runs_along_depth() ? depth : free;
+  return std::ranges::all_of(loads_in({element}), [&](const Access& access) {
+    return stride_in_runs(access.offset, axis, run).has_value();
+  });
+}
+
 std::optional<Tile> in_place(const Operand& operand, const ProductFormat& format) {
   if (operand.element->kind != ExprKind::load) return std::nullopt;
   const Access access = access_of(operand.element);
@@ -98,6 +108,45 @@ std::optional<Tile> in_place(const Operand& operand, const ProductFormat& format
   if (!whole_words) return std::nullopt;
   return Tile{
       {access.buffer, word_type(format), origin / format.group}, *row_stride / format.group, 1};
+}
+
+std::optional<Scattered> scattered(const Operand& operand, const ProductFormat& format) {
+  if (!format.can_list_offsets() || operand.element->kind != ExprKind::load) return std::nullopt;
+  const Access access = access_of(operand.element);
+  if (!is_true(access.guard) || operand.depth.extent % format.group != 0) return std::nullopt;
+
+  const Axis word = new_axis(operand.depth.extent / format.group);
+  const auto offset_of_part = [&](int i) {
+    return Rewriter(operand.depth.variable, word.variable * format.group + i)(access.offset);
+  };
+  const Index first = offset_of_part(0);
+  for (int i = 1; i < format.group; ++i) {
+    if (offset_of_part(i) != first + i || first % format.group != 0) return std::nullopt;
+  }
+
+  const Index offset = first / format.group;
+  std::vector<Index::Term> by_row, by_word;
+  for (const Index::Term& term : offset.terms()) {
+    const bool has_row = depends_on(term.atom, operand.free.variable);
+    const bool has_word = depends_on(term.atom, word.variable);
+    if (has_row && has_word) return std::nullopt;
+    if (has_row || has_word) (has_row ? by_row : by_word).push_back(term);
+  }
+  const Index row_offset = Index::sum(by_row, 0);
+  const Index word_offset = Index::sum(by_word, 0);
+  const Access origin{access.buffer, word_type(format), offset - row_offset - word_offset};
+  return Scattered{origin, operand.free, word, row_offset, word_offset};
+}
+
+const Buffer* list_offsets(Block& block, Index offset, const Axis& axis, Index first, Index count,
+                           Extent capacity) {
+  const Buffer* list = block.allocate(int64, capacity);
+  Axis part = axis;
+  Rewriter shift;
+  restrict_axis(part, first, count, shift);
+  block.add(
+      Sweep{.axes = {part}, .stores = {{{list, int64, part.variable}, shift(offset).expr()}}});
+  return list;
 }
 
 Tile allocate_tile(Block& block, DType dtype, Extent rows, Extent columns) {

@@ -18,10 +18,24 @@ struct Operand {
   Operand depth_part(Index origin, Index extent) const;
   /// Whether what it reads lies side by side along the depth rather than along the free axis.
   bool runs_along_depth() const;
+  /// Whether vectors along one axis or the other read whole runs of memory.
+  bool has_runs() const;
 };
 
 /// The operand where it lies, as a tile of words with its free axis as rows, if it is that simple.
 std::optional<Tile> in_place(const Operand& operand, const ProductFormat& format);
+
+/// Where an operand's words lie, if each is at the sum of an offset for its row and one for its
+/// depth. So it is with the patches of a convolution, and whenever an axis was several.
+struct Scattered {
+  Access origin;
+  Axis row, word;
+  Index row_offset, word_offset;
+};
+std::optional<Scattered> scattered(const Operand& operand, const ProductFormat& format);
+/// The offsets at `count` points of `axis` from `first` on, in a new buffer of `block`.
+const Buffer* list_offsets(Block& block, Index offset, const Axis& axis, Index first, Index count,
+                           Extent capacity);
 
 /// Upper bounds on an operand's extents, which size its staging buffers.
 struct Capacity {

@@ -33,6 +33,17 @@ bool is_index_map(const Node& node) {
                                             Concatenate, Windows, DynamicSlice, Gather>();
 }
 
+bool is_windows(Value value) { return value.node->op.is<Windows>(); }
+
+/// Whether it puts the groups of a convolution side by side, which the product can do as it stores.
+bool joins_groups(const Node& node) {
+  const auto* transpose = node.op.as<Transpose>();
+  if (transpose == nullptr || transpose->permutation.back() != node.result().rank() - 1)
+    return false;
+  const Node& source = *node.operands[0].node;
+  return source.op.is<Dot>() && is_windows(source.operands[0]);
+}
+
 /// How often a product reads each element of one operand.
 double dot_reuse(const Node& node, const Dot& dot, size_t side) {
   double shared = 1;
@@ -69,6 +80,8 @@ class Materializer {
     bool replaces_a_store = false;
     /// Whether it is, or reads, an array that some op would update in place.
     bool reads_updated = false;
+    /// Whether a product reads it through Windows, which is quick only from memory.
+    bool is_slid_over = false;
   };
 
   void store(Value value) {
@@ -91,7 +104,11 @@ class Materializer {
           is_elementwise(node) && position(node.operands, operand) < static_cast<int>(i);
       if (repeated) continue;
       ++fates_[operand].users;
-      if (needs_memory(node, i)) {
+      const bool is_view = operand.node->op.is<Windows, Slice>();
+      const bool is_slid_over = (node.op.is<Dot>() && i == 0 && is_windows(operand)) ||
+                                (!node.types.empty() && facts_[node.result()].is_slid_over);
+      facts_[operand].is_slid_over |= is_slid_over && is_view;
+      if (needs_memory(node, i) || (is_slid_over && !is_view)) {
         store(operand);
       } else {
         facts_[operand].evaluations += evaluations_by(node, i);
@@ -171,7 +188,7 @@ class Materializer {
   bool is_worth_storing(const Node& node) const {
     const Value result = node.result();
     const Facts& facts = facts_[result];
-    if (facts.cost > max_inlined_cost) return true;
+    if (facts.cost > max_inlined_cost || joins_groups(node)) return true;
 
     if (facts.evaluations < 1.25 || node.op.is<Broadcast, Windows, Reshape>()) return false;
     if (facts.replaces_a_store) return true;

@@ -143,6 +143,35 @@ std::optional<Sweep> join_level(const Sweep& host, const Level& level, const Swe
   return joint;
 }
 
+/// One sweep for two reductions over the same points, such as the sums of a batch norm, if the
+/// second needs the first's results only in its own finals.
+std::optional<Sweep> join_reductions(const Sweep& first, const Sweep& second) {
+  const auto same = [](const std::vector<Axis>& a, const std::vector<Axis>& b) {
+    return map_each(a, &Axis::variable) == map_each(b, &Axis::variable);
+  };
+  if (!same(first.axes, second.axes) || !same(first.reduced_axes, second.reduced_axes))
+    return std::nullopt;
+  const auto apart = [](const Sweep& writer, const Sweep& other) {
+    const std::vector<Access> points =
+        accesses_of({.stores = other.stores, .reductions = other.reductions});
+    const std::vector<Access> finals = accesses_of({.finals = other.finals});
+    const std::vector<Access> stored = targets_of(writer.stores);
+    const std::vector<Access> results = targets_of(writer.finals);
+    return meet_in_one_point(stored, points) && meet_in_one_point(results, finals) &&
+           !share_a_buffer(stored, finals) && !share_a_buffer(results, points) &&
+           !share_a_buffer(stored, targets_of(other.stores)) &&
+           !share_a_buffer(results, targets_of(other.finals));
+  };
+  if (!apart(first, second) || !apart(second, first)) return std::nullopt;
+
+  const Sweep rest = forwarding(first.finals)(forwarding(first.stores)(second));
+  Sweep joint = first;
+  append(joint.stores, rest.stores);
+  append(joint.reductions, rest.reductions);
+  append(joint.finals, rest.finals);
+  return joint;
+}
+
 class Merger {
  public:
   explicit Merger(Plan& plan) : plan_(plan), order_(plan.stages) {
@@ -158,6 +187,7 @@ class Merger {
         grew = std::ranges::any_of(order_.predecessors(unit),
                                    [&](int earlier) { return merge(earlier, unit); });
       }
+      merge_with_sibling(order_.unit_of(stage));
     }
     plan_.stages =
         map_each(order_.units(), [&](int unit) { return std::move(plan_.stages[unit]); });
@@ -173,8 +203,8 @@ class Merger {
   }
 
   bool merge(int first, int second) {
-    Stage& earlier = plan_.stages[first];
-    Stage& later = plan_.stages[second];
+    const Stage& earlier = plan_.stages[first];
+    const Stage& later = plan_.stages[second];
     const bool guest_first = !later.is_map();
     const Stage& host = guest_first ? later : earlier;
     const Stage& guest = guest_first ? earlier : later;
@@ -182,29 +212,53 @@ class Merger {
 
     for (const Level& level : levels_of(host)) {
       std::optional<Sweep> sweep = join_level(host.sweep, level, guest.sweep, guest_first);
-      if (!sweep || instruction_count(roots_of(*sweep)) > max_instructions ||
-          accesses_of(*sweep).size() > max_streams) {
-        continue;
-      }
-      Stage joint{host.kind, host.node, std::move(*sweep)};
-      count_reads(earlier, -1);
-      count_reads(later, -1);
-      count_reads(joint, 1);
-      const auto is_dead = [&](const Store& store) {
-        return readers_[store.target.buffer] == 0 && temporaries_.contains(store.target.buffer);
-      };
-      std::erase_if(joint.sweep.stores, is_dead);
-      std::erase_if(joint.sweep.finals, is_dead);
-      earlier = std::move(joint);
-      order_.join(first, second);
-      return true;
+      if (sweep && replace(first, second, {host.kind, host.node, std::move(*sweep)})) return true;
     }
     return false;
+  }
+
+  /// Joins a reduction with the last one that went through one of its arrays.
+  void merge_with_sibling(int unit) {
+    const Stage& stage = plan_.stages[unit];
+    if (stage.kind != Stage::Kind::sweep || stage.sweep.reduced_axes.empty()) return;
+    std::vector<Access> streams = accesses_of(stage.sweep);
+    std::erase_if(streams, [&, axes = stage.sweep.all_axes()](const Access& access) {
+      return !digit_strides(access.offset, axes);
+    });
+    for (const Access& stream : streams) {
+      const int sibling =
+          order_.unit_of(last_reduction_.try_emplace(stream.buffer, unit).first->second);
+      if (!order_.can_join(sibling, unit)) continue;
+      const Stage& earlier = plan_.stages[sibling];
+      std::optional<Sweep> sweep = join_reductions(earlier.sweep, stage.sweep);
+      if (sweep && replace(sibling, unit, {earlier.kind, earlier.node, std::move(*sweep)})) break;
+    }
+    for (const Access& stream : streams) last_reduction_[stream.buffer] = unit;
+  }
+
+  /// Puts `joint` in the place of two stages, unless it is too large.
+  bool replace(int first, int second, Stage joint) {
+    if (instruction_count(roots_of(joint.sweep)) > max_instructions ||
+        accesses_of(joint.sweep).size() > max_streams) {
+      return false;
+    }
+    count_reads(plan_.stages[first], -1);
+    count_reads(plan_.stages[second], -1);
+    count_reads(joint, 1);
+    const auto is_dead = [&](const Store& store) {
+      return readers_[store.target.buffer] == 0 && temporaries_.contains(store.target.buffer);
+    };
+    std::erase_if(joint.sweep.stores, is_dead);
+    std::erase_if(joint.sweep.finals, is_dead);
+    plan_.stages[first] = std::move(joint);
+    order_.join(first, second);
+    return true;
   }
 
   Plan& plan_;
   Order order_;
   std::unordered_map<const Buffer*, int> readers_;
+  std::unordered_map<const Buffer*, int> last_reduction_;
   std::unordered_set<const Buffer*> temporaries_;
 };
 

@@ -93,7 +93,11 @@ std::optional<std::pair<size_t, Cut>> reduction_cut(const Stage& stage, double c
   const bool along_rows = std::ranges::any_of(sweep.reduced_axes, [&](const Axis& axis) {
     return axis.extent.estimate() >= 16 && is_contiguous_axis(accesses, axis);
   });
-  if (*outputs > (is_product ? 96 * 96 : along_rows ? 31 : 16 * 2048)) return std::nullopt;
+  // The operands of a deep product, such as a kernel's gradient, far outweigh its partial results.
+  const double depth = estimated_volume(sweep.reduced_axes);
+  const bool is_deep = is_product && depth * depth >= 256 * static_cast<double>(*outputs);
+  if (!is_deep && *outputs > (is_product ? 96 * 96 : along_rows ? 31 : 16 * 2048))
+    return std::nullopt;
 
   const auto length = [](const Axis& axis) {
     return std::min<int64_t>(axis.extent.estimate(), 16);

@@ -2,6 +2,7 @@
 
 #include "ir/axes.h"
 #include "ir/build.h"
+#include "optimize/convolution.h"
 #include "optimize/rewrite.h"
 
 namespace gx::optimize {
@@ -34,43 +35,6 @@ Values threefry(const Values& operands) {
     b = b + counted_key;
   }
   return {a, b};
-}
-
-Value without_axis(Value x, int axis) { return reshape(x, erased(x.shape(), axis)); }
-
-/// [batch, spatial..., rest...] becomes [batch, position, offset, position, offset, ..., rest...].
-Value patches(const Convolution& op, Value input, const Extents& window) {
-  Pad pad{std::vector<Padding>(input.rank())};
-  for (size_t i = 0; i < op.axes.size(); ++i) pad.axes[1 + i] = op.axes[i].padding;
-  Value x = emit(pad, input, scalar(input.dtype(), 0));
-  for (int i = 0; const ConvolutionAxis& axis : op.axes) {
-    x = emit(Windows{1 + 2 * i, window[i], axis.stride, axis.kernel_dilation}, x);
-    ++i;
-  }
-  return x;
-}
-
-Value convolution(const Convolution& op, Value input, Value kernel) {
-  if (is_narrow(input.dtype())) {  // It may have no zero to be padded with.
-    const DType wide = arithmetic_type(input.dtype());
-    const Convolution widened{op.axes, arithmetic_type(op.dtype)};
-    return convert(convolution(widened, convert(input, wide), convert(kernel, wide)), op.dtype);
-  }
-  const int spatial = static_cast<int>(op.axes.size());
-  const int group = 1 + spatial;  // In the input, the kernel and the result alike.
-  const int after_offsets = 1 + 2 * spatial;
-  Dot dot{.rhs_contracting = axis_range(0, spatial + 1), .dtype = op.dtype};
-  for (int i = 1; i <= spatial; ++i) dot.lhs_contracting.push_back(2 * i);
-
-  if (kernel.shape()[group] == 1) {
-    dot.lhs_contracting.push_back(after_offsets);
-    const Value lhs = patches(op, without_axis(input, group), kernel.shape());
-    return insert_axis(emit(dot, lhs, without_axis(kernel, group)), group, 1);
-  }
-  dot.lhs_batch = {after_offsets};
-  dot.rhs_batch = {group};
-  dot.lhs_contracting.push_back(after_offsets + 1);
-  return move_axis(emit(dot, patches(op, input, kernel.shape()), kernel), 0, group);
 }
 
 /// A few terms for each of a few columns cannot fill a product's tiles, and are quicker written
@@ -142,7 +106,7 @@ Region decompose(const Region& graph) {
           return {bit_width(to->dtype) < bit_width(x.dtype()) ? unpack(x, to->dtype)
                                                               : pack(x, to->dtype)};
         }
-        return {convolution(*op.as<Convolution>(), operands[0], operands[1])};
+        return {convolution_as_products(*op.as<Convolution>(), operands[0], operands[1])};
       });
 }
 

@@ -1,5 +1,6 @@
 #include "optimize/optimize.h"
 
+#include "optimize/channels_last.h"
 #include "optimize/decompose.h"
 #include "optimize/distribute_loops.h"
 #include "optimize/expand_complex.h"
@@ -28,6 +29,7 @@ ir::Region optimize(ir::Region graph, const Observer& observer, const Hardware& 
   const Pass pipeline[] = {
       {"inline-calls", inline_calls},
       {"thread-effects", thread_effects},  // Before any pass that drops or moves an op.
+      {"channels-last", channels_last},    // While convolutions are still whole.
       {"decompose", decompose},
       {"split-spectra", split_spectra},
       {"expand-complex", expand_complex},  // After decompose, so it meets only one contraction.

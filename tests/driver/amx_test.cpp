@@ -128,7 +128,7 @@ TEST_F(Amx, ReadsSlicesWhereTheyLie) {
 }
 
 TEST_F(Amx, Convolves) {
-  expect_exact({{bfloat16, {2, 9, 8, 1, 5}}, {bfloat16, {3, 3, 5, 1, 20}}}, [](const Values& x) {
+  expect_exact({{bfloat16, {2, 9, 8, 1, 6}}, {bfloat16, {3, 3, 6, 1, 20}}}, [](const Values& x) {
     return Values{emit(ir::Convolution{{{.padding = {1, 1}}, {.padding = {1, 1}}}}, x[0], x[1])};
   });
 }

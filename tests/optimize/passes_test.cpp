@@ -95,7 +95,7 @@ TEST(Decompose, AConvolutionOfOneGroupNeedsNoTranspose) {
                          reshape(x[1], {3, 3, 1, 4}));
     return Values{reshape(y, {2, 6, 4})};
   });
-  EXPECT_EQ(outline(*graph), "pad windows dot");
+  EXPECT_EQ(outline(*graph), "reshape optimization pad windows reshape dot");
 }
 
 TEST(Decompose, WritesOutOnlyAShortAndNarrowDot) {

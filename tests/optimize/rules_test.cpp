@@ -167,6 +167,10 @@ const std::vector<Example>& examples() {
     {"merge-broadcasts", {f32({4})}, BODY({insert_axis(insert_axis(x[0], 0, 2), 1, 3)}), "broadcast"},
     {"broadcast-that-transposes", {f32({2, 3, 4})}, BODY({broadcast(x[0], {3, 4, 2}, {2, 0, 1})}), "transpose"},
     {"merge-transposes", {f32({2, 3, 4})}, BODY({transpose(transpose(x[0], {1, 2, 0}), {0, 2, 1})}), "transpose"},
+    {"split-before-transposes", {f32({6, 5})},
+     BODY({transpose(reshape(transpose(x[0], {1, 0}), {5, 2, 3}), {1, 2, 0})}), "reshape"},
+    {"", {f32({6, 4})},
+     BODY({transpose(reshape(transpose(x[0], {1, 0}), {3, 8}), {1, 0})}), "transpose reshape transpose"},
     {"transpose-of-broadcast", {f32({3, 4})}, BODY({transpose(insert_axis(x[0], 0, 2), {1, 2, 0})}), "broadcast"},
     {"transpose-of-unit-axes", {f32({3, 1, 4})}, BODY({transpose(x[0], {1, 0, 2})}), "reshape broadcast"},
 

@@ -59,6 +59,18 @@ def test_a_reduction_may_branch() -> None:
     agrees(lambda x: lax.reduce(x, -np.inf, larger, (1,)), whole(4, 37))
 
 
+@pytest.mark.parametrize(("size", "stride"), [(2, 2), (3, 2), (2, 3), (3, 1), (4, 1)])
+def test_a_layer_and_its_pooling_in_nchw(size: int, stride: int) -> None:
+    def pool(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        y = jax.nn.relu(lax.conv(x, kernel, (2, 1), "SAME"))
+        y = lax.reduce_window(
+            y, -np.inf, lax.max, (1, 1, size, size), (1, 1, stride, stride), "SAME"
+        )
+        return jnp.sum(y * whole(*y.shape))
+
+    agrees(jax.value_and_grad(pool, (0, 1)), whole(2, 3, 13, 8), whole(5, 3, 3, 2))
+
+
 def test_pooling_sends_its_gradient_to_the_first_of_equal_elements() -> None:
     def pooled(x: jax.Array) -> jax.Array:
         largest = lax.reduce_window(x, -np.inf, lax.max, (3, 2), (2, 1), [(2, 1), (0, 1)])

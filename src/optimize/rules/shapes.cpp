@@ -93,6 +93,31 @@ Values merge_transposes(const Transpose& op, const Node& node) {
   return {transpose(source_of(node.operands[0]), pick(inner->permutation, op.permutation))};
 }
 
+/// Two transposes meet if the axes that are split between them are split first.
+Values split_before_transposes(const Transpose& op, const Node& node) {
+  const Value split = node.operands[0];
+  if (made_by<Reshape>(split) == nullptr) return {};
+  const Value whole = source_of(split);
+  const auto* inner = made_by<Transpose>(whole);
+  if (inner == nullptr || !split.type().is_static()) return {};
+
+  std::vector<Axes> parts(whole.rank());  // For each axis of the source, those that it becomes.
+  int next = 0;
+  for (const int axis : inner->permutation) {
+    Extent size = 1;
+    while (size != source_of(whole).shape()[axis] && next < split.rank()) {
+      size *= split.shape()[next];
+      parts[axis].push_back(next++);
+    }
+    if (size != source_of(whole).shape()[axis]) return {};
+  }
+  Axes order;
+  for (const Axes& part : parts) append(order, part);
+  if (std::ssize(order) != split.rank()) return {};
+  return {transpose(reshape(source_of(whole), pick(split.shape(), order)),
+                    pick(inverse_permutation(order), op.permutation))};
+}
+
 Values transpose_of_broadcast(const Transpose& op, const Node& node) {
   const Broadcast* inner = as_broadcast(node.operands[0]);
   if (inner == nullptr) return {};
@@ -118,6 +143,7 @@ std::vector<Rule> shape_rules() {
       {"merge-broadcasts", merge_broadcasts},
       {"broadcast-that-transposes", broadcast_that_transposes},
       {"merge-transposes", merge_transposes},
+      {"split-before-transposes", split_before_transposes},
       {"transpose-of-broadcast", transpose_of_broadcast},
       {"transpose-of-unit-axes", transpose_of_unit_axes},
   };

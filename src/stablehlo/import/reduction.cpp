@@ -75,7 +75,42 @@ class Sliding {
     return map_each(windows_, [](const Windows& windows) { return windows.axis + 1; });
   }
 
+  /// The most windows that hold one element.
+  int64_t overlap() const {
+    int64_t count = 1;
+    for (const Windows& windows : windows_) count *= overlap(windows);
+    return count;
+  }
+
+  /// Given a value for each window, `overlap` arrays of the shape that they slid over. Among them,
+  /// each element has the values of all the windows that hold it, and otherwise others or `fill`.
+  Values spread_back(Value per_window, Value fill, const Extents& shape) const {
+    std::vector<Pad> shifts = {
+        {map_each(pad_.axes, [](const Padding& edges) { return Padding{-edges.low}; })}};
+    for (int inserted_axes = 0; const Windows& windows : windows_) {
+      const int axis = windows.axis - inserted_axes++;
+      Extents repeated = per_window.shape();
+      repeated[axis] *= windows.stride;
+      per_window = reshape(insert_axis(per_window, axis + 1, windows.stride), repeated);
+      for (Pad shift : std::vector(shifts)) {
+        for (int64_t earlier = 1; earlier < overlap(windows); ++earlier) {
+          shift.axes[axis].low += windows.stride;
+          shifts.push_back(shift);
+        }
+      }
+    }
+    return map_each(shifts, [&](Pad shift) {
+      for (size_t axis = 0; axis < shape.size(); ++axis)
+        shift.axes[axis] = shift.axes[axis].up_to(shape[axis], per_window.shape()[axis]);
+      return emit(shift, per_window, fill);
+    });
+  }
+
  private:
+  static int64_t overlap(const Windows& windows) {
+    return ceil_div(windows.reach().value(), windows.stride);
+  }
+
   Pad pad_;
   std::vector<Windows> windows_;
 };
@@ -132,6 +167,21 @@ Value select_and_scatter(const SourceOp& op) {
   const Values windows = {sliding.over(x, padding[0]), sliding.over(positions, padding[1])};
   const Value chosen =
       reduce_from(windows, padding, sliding.offsets(), chooser(prefers, x.dtype(), position))[1];
+
+  // In the gradient of a pooling, each element can ask the few windows that hold it.
+  constexpr int64_t max_overlap = 9;
+  if (combiner_kind(*combiner) == BinaryKind::add && is_float(source.dtype()) &&
+      sliding.overlap() <= max_overlap) {
+    const Value nothing = scalar(source.dtype(), -0.0);
+    const Values choices = sliding.spread_back(chosen, padding[1], x.shape());
+    const Values amounts = sliding.spread_back(source, nothing, x.shape());
+    Value total = spread(initial, x.shape());
+    for (size_t i = choices.size(); i-- > 0;) {
+      const Value is_chosen = compare(Comparison::eq, choices[i], positions);
+      total = total + select(is_chosen, amounts[i], spread(nothing, x.shape()));
+    }
+    return total;
+  }
 
   // A window that holds only padding chooses -1, which the scatter drops.
   const Scatter scatter{{.collapsed_axes = {0}, .indexed_axes = {0}}, combiner};

@@ -137,7 +137,7 @@ class Scout {
     const auto note_tile = [&](const Tile& tile, Index rows, Index columns) {
       const auto down = tile.row_stride.constant();
       const auto across = tile.column_stride.constant();
-      if (!is_far(tile.origin) || !down || !across) return;
+      if (!is_far(tile.origin) || tile.row_offsets != nullptr || !down || !across) return;
       add({tile.origin.buffer, tile.origin.dtype, at_start(tile.origin.offset, path)},
           {{at_start(rows, path), *down}, {at_start(columns, path), *across}}, path);
     };

@@ -15,6 +15,8 @@ using namespace kernel;
 
 /// Each row has an address of its own, and general registers run out beyond this.
 constexpr int max_rows = 8;
+/// A list of offsets and one of lines to fetch take registers too.
+constexpr int max_rows_with_two_lists = 6;
 constexpr int max_vectors = 8;
 
 /// One block of sums, and which of its edges can be cut short.
@@ -30,14 +32,16 @@ struct Shape {
   bool prefetches = false;
   /// If more than 1, the left side runs along the depth, which is a multiple of this.
   int unrolled = 1;
+  /// Whether the left side has lists of offsets.
+  bool listed = false;
 
   std::string name() const {
-    return fmt::format("outer_products_{}_{}_{}x{}x{}{}{}", word, sum, rows, vectors * lanes,
+    return fmt::format("outer_products_{}_{}_{}x{}x{}{}{}{}", word, sum, rows, vectors * lanes,
                        unrolled,
                        ragged_right  ? "_unpadded"
                        : ragged_sums ? "_ragged"
                                      : "",
-                       prefetches ? "_fetching" : "");
+                       prefetches ? "_fetching" : "", listed ? "_listed" : "");
   }
 };
 
@@ -46,6 +50,8 @@ Function define(const Shape& shape) {
   Function function{.name = shape.name()};
   Parameters take(function);
   const Buffer *a = take.buffer(), *b = take.buffer(), *c = take.buffer();
+  const Buffer* row_offsets = shape.listed ? take.buffer() : nullptr;
+  const Buffer* step_offsets = shape.listed ? take.buffer() : nullptr;
   const Index a_row = take.integer(), given_a_step = take.integer();
   const Index b_step = take.integer(), b_panel = take.integer(), c_row = take.integer();
   const Index rows = take.integer(), panels = take.integer(), depth = take.integer();
@@ -68,6 +74,10 @@ Function define(const Shape& shape) {
         const Index column = (panel * shape.vectors + v) * shape.lanes + sums.lane();
         return Access{c, shape.sum, row(r) * c_row + column, inside(shape.ragged_sums, v)};
       };
+      const auto left = [&](int r, Index k) {
+        if (!shape.listed) return row(r) * a_row + k * a_step;
+        return Index(load({row_offsets, int64, row(r)})) + Index(load({step_offsets, int64, k}));
+      };
 
       body.loop(steps, [&](Block& block, Index step) {
         prefetcher.fetch(block, (strip * panels + panel) * steps + step);
@@ -75,7 +85,7 @@ Function define(const Shape& shape) {
           const Index k = step * shape.unrolled + i;
           const Index right = panel * b_panel + k * b_step + sums.lane();
           sums.add_products(
-              block, [&](int r) { return load({a, shape.word, row(r) * a_row + k * a_step}); },
+              block, [&](int r) { return load({a, shape.word, left(r, k)}); },
               [&](int v) {
                 return load(
                     {b, shape.word, right + v * shape.lanes, inside(shape.ragged_right, v)});
@@ -107,20 +117,25 @@ void multiply_rows(Block& block, Product& product, Shape shape, Index first_row,
   const int width = product.format.columns;
   const auto call = [&](Block& body, Index first_panel, Index panels, Index last_lanes) {
     const auto& [a, b, c] = std::tie(product.a, product.b, product.c);
+    shape.listed = a.row_offsets != nullptr;
+    if (shape.listed && shape.rows > max_rows_with_two_lists) product.upcoming.clear();
     shape.prefetches = !product.upcoming.empty();
     // A narrow block has too few multiplications in a step to hide the upkeep of its loop.
     const bool unrolls = shape.vectors <= 2 && a.column_stride == 1 && product.depth % 4 == 0;
     shape.unrolled = unrolls ? 4 / shape.vectors : 1;
     routines[shape.name()] = [shape] { return define(shape); };
-    body.add(fetching(
-        std::exchange(product.upcoming, {}),
-        Call{shape.name(),
-             {shifted(a.origin, first_row * a.row_stride),
-              shifted(b.origin, first_panel * b.column_stride),
-              shifted(c.origin, first_row * c.row_stride + first_panel * width)},
-             {a.row_stride, a.column_stride, b.row_stride, b.column_stride, c.row_stride, rows,
-              panels, product.depth, last_lanes, Index(cast(int64, product.accumulate))}},
-        routines));
+    Call statement{
+        shape.name(),
+        {shifted(a.origin, first_row * a.row_stride),
+         shifted(b.origin, first_panel * b.column_stride),
+         shifted(c.origin, first_row * c.row_stride + first_panel * width)},
+        {a.row_stride, a.column_stride, b.row_stride, b.column_stride, c.row_stride, rows, panels,
+         product.depth, last_lanes, Index(cast(int64, product.accumulate))}};
+    if (shape.listed) {
+      statement.addresses.push_back({a.row_offsets, int64, first_row});
+      statement.addresses.push_back({a.column_offsets, int64});
+    }
+    body.add(fetching(std::exchange(product.upcoming, {}), std::move(statement), routines));
   };
   const Index whole = product.columns / width;
   if (whole != 0) call(block, 0, whole, shape.lanes);
