@@ -43,6 +43,12 @@ Expr load_at(const kernel::Buffer* buffer, DType dtype, Index offset, Expr guard
   return kernel::load({buffer, dtype, offset, always_inside ? kernel::boolean(true) : guard});
 }
 
+bool keeps_last_axis(const Node& node) {
+  const Extents& from = node.operands[0].shape();
+  const Extents& to = node.types[0].shape;
+  return !from.empty() && !to.empty() && from.back() == to.back();
+}
+
 }  // namespace
 
 Indices shape_of(Value value) { return {value.shape().begin(), value.shape().end()}; }
@@ -90,6 +96,15 @@ Expr Elements::compute(const Node& node, const Indices& index, Expr guard) {
   const Value result = node.result();
   if (const auto* iota = node.op.as<Iota>())
     return convert(result.dtype(), index[iota->axis].expr());
+  if (node.op.is<Reshape>() && keeps_last_axis(node) && buffers_[underlying(result)] == nullptr) {
+    // Inside a Pad or a Concatenate the index may stray out of range, so no division would undo it.
+    const auto outer = [](const Indices& axes) { return Indices(axes.begin(), axes.end() - 1); };
+    const Value source = node.operands[0];
+    Indices place =
+        unflatten(flatten(outer(index), outer(shape_of(result))), outer(shape_of(source)));
+    place.push_back(index.back());
+    return at(source, place, guard);
+  }
   if (node.op.is<Reshape>() || regroups_bytes(node)) {
     return at_offset(node.operands[0], result.dtype(), flatten(index, shape_of(result)), guard);
   }

@@ -1,6 +1,7 @@
 #include "optimize/convolution.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/axes.h"
 #include "ir/build.h"
@@ -18,6 +19,8 @@ constexpr int64_t min_summed_row = 16;
 int spatial_axes(const Convolution& op) { return static_cast<int>(op.axes.size()); }
 
 Value without_axis(Value x, int axis) { return reshape(x, erased(x.shape(), axis)); }
+
+Value swap_ends(Value x) { return move_axis(move_axis(x, x.rank() - 1, 0), 1, x.rank() - 1); }
 
 /// Each group sums only over its window, so the groups are what fills a vector.
 bool is_depthwise(const Convolution& op, Value input, Value kernel) {
@@ -91,7 +94,7 @@ Value sum_patches(const Convolution& op, Value input, Value kernel, bool sums_fi
 Value undivided(Convolution op, Value input, Value kernel, bool is_gradient, bool depthwise) {
   const int n = spatial_axes(op);
   if (is_gradient) {
-    input = move_axis(move_axis(input, n + 2, 0), 1, n + 2);
+    input = swap_ends(input);
     kernel = move_axis(kernel, n, 0);
   }
   // A product takes bfloat16 in pairs. They must be neighbours, or be formed from whole vectors.
@@ -165,6 +168,7 @@ class Division {
 
   Value emit_result() {
     if (!plan()) return undivided(op_, input_, kernel_, is_gradient_, is_depthwise_);
+    pad_input();
     Value sums = parts_from({});
     if (is_inexact(op_.dtype)) sums = sums + skipped_products(sums.shape());
     Extents shape = result_.shape;
@@ -193,6 +197,28 @@ class Division {
       parts *= axes_.back().runs.size();
     }
     return parts <= max_parts && std::ranges::any_of(axes_, [](auto& x) { return x.period > 1; });
+  }
+
+  /// Pads it once for all the parts, which then only crop it.
+  void pad_input() {
+    Pad pad{std::vector<Padding>(input_.rank())};
+    for (int i = 0; i < rank(); ++i) {
+      Padding& edges = op_.axes[i].padding;
+      if (axes_[i].period > 1) {
+        int64_t first = 0;
+        int64_t end = 0;
+        for (const Phases& run : axes_[i].runs) {
+          first = std::min(first, run.start);
+          end = std::max(end, run.start + run.results + run.taps - 1);
+        }
+        for (Phases& run : axes_[i].runs) run.start -= first;
+        pad.axes[1 + i] = {-first, max(end - input_.shape()[1 + i], 0)};
+      } else {
+        pad.axes[1 + i] = std::exchange(edges, {});
+      }
+    }
+    const auto in_memory_order = [&](Value x) { return is_gradient_ ? swap_ends(x) : x; };
+    input_ = in_memory_order(emit(pad, in_memory_order(input_), scalar(input_.dtype(), 0)));
   }
 
   /// All the results that have these phases along the first axes.
@@ -265,7 +291,7 @@ class Division {
     return broadcast(of_phases, shape, joined(phase_axes, Axes{2 * n + 1, 2 * n + 2}));
   }
 
-  const Convolution& op_;
+  Convolution op_;
   Value input_, kernel_;
   Type result_;
   bool is_gradient_, is_depthwise_;
