@@ -6,6 +6,7 @@
 
 #include "pjrt/interrupt.h"
 #include "pjrt/queue.h"
+#include "runtime/profile.h"
 
 namespace gx::pjrt {
 namespace {
@@ -14,8 +15,10 @@ template <class T>
 using Few = detail::InlineVector<T, 8>;
 using Storages = Few<std::shared_ptr<Storage>>;
 
-/// A shorter program takes less time than a few hand-overs to another thread would.
-constexpr double least_queued_seconds = 1e-4;
+/// Handing a program to another thread and back takes a tenth of this.
+constexpr double least_queued_seconds = 3e-4;
+/// A program that is estimated to be shorter is not worth two readings of the clock.
+constexpr double least_timed_seconds = 1e-5;
 
 void check_arguments(const Program& program, std::span<Buffer* const> arguments) {
   require(arguments.size() == program.parameters.size(), program.name,
@@ -73,9 +76,14 @@ void run(const Program& program, const Storages& inputs, const Storages& outputs
   }
   std::optional<Interruptible> loops;
   if (program.cost.has_loops) loops.emplace(epoch);
-  program.code_for_next_run().run(arguments, results, program.sizes, nullptr,
-                                  {.cancelled = loops ? &loops->cancelled() : nullptr,
-                                   .context = const_cast<FfiCalls*>(&program.ffi_calls)});
+  const runtime::Executable& code = program.code_for_next_run();
+  const bool is_timed = program.cost.seconds() >= least_timed_seconds;
+  const int64_t start = is_timed ? runtime::Period::now() : 0;
+  code.run(arguments, results, program.sizes, nullptr,
+           {.cancelled = loops ? &loops->cancelled() : nullptr,
+            .context = const_cast<FfiCalls*>(&program.ffi_calls)});
+  if (is_timed)
+    program.expected_seconds = static_cast<double>(runtime::Period::now() - start) / 1e9;
 }
 
 }  // namespace
@@ -95,7 +103,7 @@ std::shared_ptr<Completion> launch(const std::shared_ptr<const Program>& program
   const int epoch = Interruptible::current_epoch();
   std::shared_ptr<Completion> done;
   // A callback may wait for other programs, so it must not hold up the queue.
-  if (program->calls_python || (program->cost.seconds() < least_queued_seconds &&
+  if (program->calls_python || (program->expected_seconds < least_queued_seconds &&
                                 std::ranges::all_of(inputs, &Storage::is_ready))) {
     try {
       run(*program, inputs, outputs, epoch);

@@ -99,6 +99,7 @@ std::shared_ptr<const Program> compile(std::string_view source, std::string_view
   program->results = map_each(imported.results, port_of);
   program->donated = imported.donated;
   program->cost = estimate_cost(*imported.graph);
+  program->expected_seconds = program->cost.seconds();
 
   // Only a call outside jit has this attribute.
   const stablehlo::Attribute* any_size = module.attributes.find("gradix.any_size");

@@ -34,6 +34,8 @@ struct Program {
   std::vector<Port> results;
   std::vector<int> donated;
   Cost cost;
+  /// How long the last run took. The estimate from the cost knows nothing of fusion.
+  mutable std::atomic<double> expected_seconds = 0;
   bool calls_python = false;
   /// The code knows them by their positions.
   FfiCalls ffi_calls;

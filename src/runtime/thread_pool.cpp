@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,9 +50,21 @@ bool spin_until(const Condition& holds) {
   if (poll()) return true;
   const auto deadline = std::chrono::steady_clock::now() + spin_time;
   while (std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::yield();  // The thread that is awaited may have been put on this processor.
     if (poll()) return true;
   }
   return false;
+}
+
+/// Moves this thread off a processor, if there are enough for all the threads, and sets it free
+/// again.
+void leave_processor(int processor, int threads) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < threads) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(processor, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 struct Grid {
@@ -147,6 +160,7 @@ class ThreadPool::Team {
   bool try_run(Task task, const void* closure, int64_t count) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     if (!started_) start_threads();
+    callers_processor_.store(sched_getcpu(), std::memory_order_relaxed);
 
     const int64_t workers = std::min(count, std::ssize(shares_));
     const Grid grid{task, closure, count, ceil_div(count, workers * chunks_per_share)};
@@ -182,7 +196,13 @@ class ThreadPool::Team {
     const FloatMode mode;
     const auto is_needed = [&] { return shares_[worker].has_work() || stopping_; };
     while (!stopping_) {
-      if (!spin_until(is_needed)) beds_[worker].sleep_unless(is_needed);
+      if (!spin_until(is_needed)) {
+        beds_[worker].sleep_unless(is_needed);
+        // Linux likes to put a thread beside its waker, and takes milliseconds to part the two.
+        const int taken = callers_processor_.load(std::memory_order_relaxed);
+        if (taken >= 0 && sched_getcpu() == taken)
+          leave_processor(taken, static_cast<int>(shares_.size()));
+      }
       work(worker);
     }
   }
@@ -203,6 +223,7 @@ class ThreadPool::Team {
   bool started_ = false;
   std::atomic<bool> stopping_ = false;
   alignas(isolation) std::atomic<bool> busy_ = false;
+  std::atomic<int> callers_processor_ = -1;
   alignas(isolation) std::atomic<int64_t> unfinished_ = 0;
 };
 
