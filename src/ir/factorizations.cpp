@@ -7,7 +7,7 @@
 namespace gx::ir {
 
 bool is_compiled(const runtime::ExternalCall& call) {
-  constexpr std::array direct = {"potrf", "trsm", "lu", "geqrf", "orgqr"};
+  constexpr std::array direct = {"potrf", "trsm", "gtsv", "lu", "geqrf", "orgqr"};
   constexpr std::array iterative = {"syevd", "gesdd", "gesvd"};
   const bool is_direct = contains(direct, call.target);
   const auto has_elements = [](const Type& type) { return type.size().value_or(0) > 0; };
@@ -21,7 +21,7 @@ bool is_compiled(const runtime::ExternalCall& call) {
   const Type& matrices = call.operands[0];
   const int64_t rows = matrices.shape.end()[-2].value(), columns = matrices.shape.back().value();
   const int64_t members = matrices.size().value() / (rows * columns);
-  const int64_t longest = members >= 8 ? 32 : members >= 4 ? 12 : 5;
+  const int64_t longest = std::clamp<int64_t>(2 * members, 5, matrices.dtype == float32 ? 32 : 20);
   const auto fits = [&](const Type& x) { return x.size().value() <= members * max_lane_elements; };
   return std::min(rows, columns) <= longest && rows * columns <= 4 * longest * longest &&
          std::ranges::all_of(call.results, fits);

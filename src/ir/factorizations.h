@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "runtime/external.h"
 
 namespace gx::ir {
@@ -10,7 +12,11 @@ inline constexpr int64_t max_lane_elements = 1024;
 /// Whether the call is a factorization that is compiled into the program, and needs no host.
 bool is_compiled(const runtime::ExternalCall& call);
 
-/// How many axes of a factorization's arrays run over its batch.
-inline int batch_rank(const runtime::ExternalCall& call) { return call.operands[0].rank() - 2; }
+/// The first of a factorization's operands that is a batch of matrices, and not of vectors.
+inline const Type& matrices_of(const runtime::ExternalCall& call) {
+  return *std::ranges::max_element(call.operands, {}, &Type::rank);
+}
+
+inline int batch_rank(const runtime::ExternalCall& call) { return matrices_of(call).rank() - 2; }
 
 }  // namespace gx::ir

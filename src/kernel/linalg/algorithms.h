@@ -40,6 +40,7 @@ struct Problem {
 
 void cholesky(Worksheet& sheet, const Problem& problem);             // potrf
 void triangular_solve(Worksheet& sheet, const Problem& problem);     // trsm
+void tridiagonal_solve(Worksheet& sheet, const Problem& problem);    // gtsv
 void lu(Worksheet& sheet, const Problem& problem);                   // lu
 void qr(Worksheet& sheet, const Problem& problem);                   // geqrf
 void householder_product(Worksheet& sheet, const Problem& problem);  // orgqr

@@ -16,13 +16,14 @@ constexpr double max_unrolled_operations = 400;
 /// A choice among more elements than this is no quicker than a gather.
 constexpr int64_t max_choices = 32;
 
-/// The extents of a call's first operand, and the most elements in one member of any array.
+/// The extents of a call's first matrices, and the most elements in one member of any array.
 struct Sizes {
   explicit Sizes(const runtime::ExternalCall& call) {
-    const Extents& shape = call.operands[0].shape;
+    const Type& matrices = ir::matrices_of(call);
+    const Extents& shape = matrices.shape;
     rows = shape.end()[-2].value();
     columns = shape.back().value();
-    members = call.operands[0].size().value() / (rows * columns);
+    members = matrices.size().value() / (rows * columns);
     for (const Types* types : {&call.operands, &call.results}) {
       for (const Type& type : *types) elements = std::max(elements, type.size().value() / members);
     }
@@ -44,6 +45,8 @@ struct Algorithm {
   /// The instructions for one member; if it iterates, for one round.
   double (*operations)(const Sizes&);
   bool iterates = false;
+  /// Whether only members and right-hand sides can go side by side, however large they are.
+  bool is_serial = false;
 };
 
 double svd_operations(const Sizes& x) {
@@ -54,6 +57,8 @@ constexpr Algorithm algorithms[] = {
     {"potrf", cholesky, [](const Sizes& x) { return x.area() * (x.shorter() / 6 + 2); }},
     {"trsm", triangular_solve,
      [](const Sizes& x) { return static_cast<double>(x.last_elements) * (x.shorter() / 2 + 2); }},
+    {"gtsv", tridiagonal_solve,
+     [](const Sizes& x) { return 10 * x.area() + 20 * static_cast<double>(x.rows); }, false, true},
     {"lu", lu, [](const Sizes& x) { return x.area() * (1.3 * x.shorter() + 3); }},
     {"geqrf", qr, [](const Sizes& x) { return x.area() * (x.shorter() + 4) + 20 * x.shorter(); }},
     {"orgqr", householder_product, [](const Sizes& x) { return x.area() * (x.shorter() + 2); }},
@@ -99,8 +104,8 @@ Expr without_gathers(Expr x, Index lane) {
 /// computes an operand then works on whole vectors, however it is indexed within a member.
 class TurnedMemory {
  public:
-  TurnedMemory(Worksheet& sheet, std::vector<Axis> inner_axes)
-      : sheet_(sheet), inner_axes_(std::move(inner_axes)) {}
+  TurnedMemory(Worksheet& sheet, std::vector<Axis> inner_axes, int64_t most_elements)
+      : sheet_(sheet), inner_axes_(std::move(inner_axes)), most_elements_(most_elements) {}
 
   Access operator()(const Access& access) {
     std::vector<Index::Term> terms = access.offset.terms();
@@ -112,7 +117,7 @@ class TurnedMemory {
     });
     const Index inner = Index::sum(std::move(terms), 0);
     const auto [low, high] = inner.bounds();
-    if (step < 2 || !is_safe(access) || high - low >= 2 * ir::max_lane_elements) return access;
+    if (step < 2 || !is_safe(access) || high - low >= 8 * most_elements_) return access;
 
     const Index start = access.offset - inner + low;
     const int64_t length = high - low + 1;
@@ -138,6 +143,7 @@ class TurnedMemory {
 
   Worksheet& sheet_;
   std::vector<Axis> inner_axes_;
+  int64_t most_elements_;
   std::map<std::pair<const ExprNode*, int64_t>, Matrix> copies_;
 };
 
@@ -145,7 +151,7 @@ class TurnedMemory {
 void solve_tile(Worksheet& sheet, const Sweep& whole, Index group, Index first,
                 const runtime::ExternalCall& call) {
   const bool is_turned = sheet.lanes() > 1;
-  TurnedMemory memory(sheet, whole.reduced_axes);
+  TurnedMemory memory(sheet, whole.reduced_axes, Sizes(call).elements);
   Rewriter turn(std::ref(memory));
   Rewriter in_tile(whole.axes[0].variable, group);
   in_tile.replace(whole.axes[1].variable, first + sheet.lane());
@@ -206,8 +212,11 @@ void factorize(Block& block, const Sweep& arrays, const runtime::ExternalCall& c
   const bool is_short = algorithm.operations(sizes) <= max_unrolled_operations;
   const int64_t run = arrays.axes[1].extent.bounds().high;
   auto lanes = std::min<int64_t>(widest, std::bit_floor(static_cast<std::uint64_t>(run)));
-  const bool prefers_rows = !is_short && !algorithm.iterates && 2 * lanes < widest;
-  if (sizes.elements > ir::max_lane_elements || prefers_rows) lanes = 1;
+  const bool is_large = sizes.elements > ir::max_lane_elements;
+  const bool prefers_rows =
+      algorithm.is_serial ? sizes.columns >= lanes
+                          : is_large || (!is_short && !algorithm.iterates && 2 * lanes < widest);
+  if (prefers_rows) lanes = 1;
 
   Block scope;
   Worksheet sheet(scope, workers, lanes, is_short);

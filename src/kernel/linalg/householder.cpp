@@ -8,16 +8,20 @@ namespace {
 
 /// Applies a reflector to some rows of `a`, in the columns from `first` on.
 void reflect(Worksheet& sheet, const Matrix& a, Span rows, Index first, const Matrix& v, Expr tau) {
-  const Matrix w = sheet.vector(tau.dtype(), a.columns);
-  const Span columns = sheet.columns_from(first, a);
-  sheet.sums(
-      columns, rows, [&](Index j, Index i) { return v[i] * a(i, j); },
-      [&](Index j, Expr sum) -> Stores { return {{w.at(j), -tau * sum}}; });
-  sheet.steps(rows, [&](Index i) {
-    sheet.each(columns, [&](Index j) -> Stores {
-      return {{a.at(i, j), select(first <= j, fma(v[i], w[j], a(i, j)), a(i, j))}};
+  const auto reflect_columns = [&](Span columns) {
+    const Matrix w = sheet.vector(tau.dtype(), a.columns);
+    sheet.sums(
+        columns, rows, [&](Index j, Index i) { return v[i] * a(i, j); },
+        [&](Index j, Expr sum) -> Stores { return {{w.at(j), -tau * sum}}; });
+    sheet.fill(rows, columns, [&](Index i, Index j) {
+      return Store{a.at(i, j), select(first <= j, fma(v[i], w[j], a(i, j)), a(i, j))};
     });
-  });
+  };
+  const Span columns = sheet.columns_from(first, a);
+  if (!a.is_column_major) return reflect_columns(columns);
+  const auto cycles = static_cast<double>(rows.count().bounds().high) / 4;
+  sheet.tasks(columns.count(), cycles,
+              [&](Index j) { reflect_columns({first + j, first + j + 1}); });
 }
 
 /// A reflector's element in a row, given what is kept there.
@@ -97,7 +101,7 @@ void triangularize(Worksheet& sheet, const Matrix& a, Span rows, Index columns,
                {v.at(k), like(zero, 1)}});
     sheet.each(below, [&](Index i) -> Stores { return {{v.at(i), v[i] * scale * shrink}}; });
     reflect(sheet, a, {k, rows.end}, column + 1, v, taus[k]);
-    sheet.steps(below, [&](Index i) { sheet.set({{a.at(i, column), v[i]}}); });
+    sheet.each(below, [&](Index i) -> Stores { return {{a.at(i, column), v[i]}}; });
   });
 }
 
@@ -118,7 +122,7 @@ void multiply_reflectors(Worksheet& sheet, const Matrix& q, int64_t rows, int64_
 void qr(Worksheet& sheet, const Problem& problem) {
   const Operand& operand = problem.operands[0];
   const int64_t m = operand.rows, count = std::min(m, operand.columns);
-  const Panels a(sheet, problem.dtype, m, operand.columns);
+  const Panels a = Panels::by_shape(sheet, problem.dtype, m, operand.columns);
   const Matrix taus = sheet.vector(problem.dtype, count);
   // One panel's reflectors are made while those of the one before are still in use.
   const ReflectorBlocks blocks(sheet, a, m, count, 2);
@@ -145,9 +149,15 @@ void qr(Worksheet& sheet, const Problem& problem) {
 void householder_product(Worksheet& sheet, const Problem& problem) {
   const Operand &kept = problem.operands[0], &taus = problem.operands[1];
   const int64_t m = kept.rows, count = taus.columns;
-  const Panels q(sheet, problem.dtype, m, kept.columns);
-  if (q.count() == 1 && (count <= 24 || !sheet.works_on_rows())) {
-    multiply_reflectors(sheet, q[0], m, count, kept.at, taus.at);
+  const Panels q = Panels::by_shape(sheet, problem.dtype, m, kept.columns);
+  if (q.count() == 1 && (count <= 24 || !sheet.works_on_rows() || q[0].is_column_major)) {
+    Elements reflectors = kept.at;
+    if (q[0].is_column_major) {
+      const Panels copy = Panels::by_shape(sheet, problem.dtype, m, kept.columns);
+      copy.read(0, kept.at);
+      reflectors = copy[0];
+    }
+    multiply_reflectors(sheet, q[0], m, count, reflectors, taus.at);
     return q.write(0, problem.results[0].at);
   }
 

@@ -7,6 +7,16 @@ namespace {
 /// of it, but reads the solved rows less often.
 int64_t strip_height(int64_t order) { return 12 * std::clamp<int64_t>(order / 512, 1, 4); }
 
+/// As even as whole vectors allow, and narrower if some cores would have no panel.
+int64_t even_width(const Worksheet& sheet, const Sides& sides, int64_t terms) {
+  const int64_t columns = sides.columns, vector = sheet.vector_length(sides.dtype);
+  int64_t panels = gx::ceil_div(columns, sheet.panel_width(sides.dtype, columns));
+  if (sheet.works_on_rows() && terms > 64) {
+    panels = std::max(panels, std::min<int64_t>(sheet.workers().cores, columns / (2 * vector)));
+  }
+  return std::min(columns, round_up(gx::ceil_div(columns, panels), vector));
+}
+
 }  // namespace
 
 void substitute(Worksheet& sheet, const Triangle& triangle, const Matrix& x, Span rows,
@@ -44,6 +54,12 @@ Panels::Panels(Worksheet& sheet, DType dtype, int64_t rows, int64_t columns)
   all_ = sheet.matrix(dtype, gx::ceil_div(columns, width) * rows, width);
 }
 
+Panels Panels::by_shape(Worksheet& sheet, DType dtype, int64_t rows, int64_t columns) {
+  if (!sheet.works_on_rows() || columns > 64 || rows < 8 * columns || rows < 64)
+    return {sheet, dtype, rows, columns};
+  return {sheet, rows, sheet.column_major_matrix(dtype, rows, columns)};
+}
+
 Span Panels::columns(Index panel, int64_t limit) const {
   const Index first = panel * width();
   return {first, first + min(limit - first, width())};
@@ -60,6 +76,23 @@ void Panels::write(Index panel, const std::function<Access(Index, Index)>& place
   const Span span = columns(panel, columns_);
   sheet_.fill({0, rows_}, span, [&](Index i, Index j) {
     return Store{place(i, j), (*this)[panel](i, j - span.first)};
+  });
+}
+
+void solve_by_panels(Worksheet& sheet, const Sides& sides, int64_t terms,
+                     const std::function<void(const Matrix&)>& solve) {
+  const int64_t n = sides.rows, width = even_width(sheet, sides, terms);
+  const double cycles = static_cast<double>(n * width) * (1 + static_cast<double>(terms) / 16);
+  sheet.tasks(gx::ceil_div(sides.columns, width), cycles, [&](Index panel) {
+    // The last panel steps back to fit, and so gives some columns again.
+    const Index first = min(panel * width, sides.columns - width);
+    const Matrix x = sheet.matrix(sides.dtype, n, width);
+    const Span columns{0, width, sheet.columns_of(x).is_whole_row};
+    sheet.fill({0, n}, columns,
+               [&](Index i, Index j) { return Store{x.at(i, j), sides.b(i, first + j)}; });
+    solve(x);
+    sheet.fill({0, n}, columns,
+               [&](Index i, Index j) { return Store{sides.x(i, first + j), x(i, j)}; });
   });
 }
 

@@ -30,6 +30,8 @@ void substitute(Worksheet& sheet, const Triangle& triangle, const Matrix& x, Spa
 class Panels {
  public:
   Panels(Worksheet& sheet, DType dtype, int64_t rows, int64_t columns);
+  /// One column-major panel, if the columns are so few and long that vectors should run down them.
+  static Panels by_shape(Worksheet& sheet, DType dtype, int64_t rows, int64_t columns);
 
   int64_t count() const { return gx::ceil_div(columns_, width()); }
   int64_t width() const { return all_.columns; }
@@ -44,10 +46,26 @@ class Panels {
   void write(Index panel, const std::function<Access(Index, Index)>& place) const;
 
  private:
+  Panels(Worksheet& sheet, int64_t rows, const Matrix& only)
+      : sheet_(sheet), rows_(rows), columns_(only.columns), all_(only) {}
+
   Worksheet& sheet_;
   int64_t rows_, columns_;
   Matrix all_;
 };
+
+/// The right-hand sides of a system, and where their solutions go.
+struct Sides {
+  DType dtype;
+  int64_t rows, columns;
+  Elements b;
+  std::function<Access(Index, Index)> x;
+};
+
+/// Has `solve` turn each panel of the sides into its solution, in about `terms` multiplications for
+/// an element.
+void solve_by_panels(Worksheet& sheet, const Sides& sides, int64_t terms,
+                     const std::function<void(const Matrix&)>& solve);
 
 struct PanelSteps {
   std::function<void(Index panel)> read;

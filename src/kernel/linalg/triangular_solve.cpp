@@ -7,13 +7,9 @@
 namespace gx::kernel::linalg {
 namespace {
 
-struct System {
-  DType dtype;
+struct System : Sides {
   Triangle triangle;
   bool has_unit_diagonal;
-  int64_t columns;
-  Elements b;
-  std::function<Access(Index, Index)> x;
 
   Expr divided(Expr value, Expr diagonal) const {
     return has_unit_diagonal ? value : value * (1 / diagonal);
@@ -65,35 +61,16 @@ void solve_for_vector(Worksheet& sheet, const System& system) {
   });
 }
 
-/// As even as whole vectors allow, and narrower if some cores would have no panel.
-int64_t panel_width(const Worksheet& sheet, const System& system) {
-  const int64_t columns = system.columns, vector = sheet.vector_length(system.dtype);
-  int64_t panels = gx::ceil_div(columns, sheet.panel_width(system.dtype, columns));
-  if (sheet.works_on_rows() && system.triangle.order > 128) {
-    panels = std::max(panels, std::min<int64_t>(sheet.workers().cores, columns / (2 * vector)));
-  }
-  return std::min(columns, round_up(gx::ceil_div(columns, panels), vector));
-}
-
-void solve_by_panels(Worksheet& sheet, const System& system) {
+void solve_for_matrix(Worksheet& sheet, const System& system) {
   Triangle triangle = system.triangle;
-  const int64_t n = triangle.order, width = panel_width(sheet, system);
-  const int64_t panels = gx::ceil_div(system.columns, width);
-  const bool is_reread = sheet.works_on_rows() ? panels > 2 : !sheet.is_unrolled() && width > 1;
+  const int64_t n = triangle.order, columns = system.columns;
+  const bool is_reread = sheet.works_on_rows() ? columns > sheet.panel_width(system.dtype, columns)
+                                               : !sheet.is_unrolled() && columns > 1;
   if (is_reread && !is_row_major(triangle.at, n))
     triangle.at = copy_of(sheet, system.dtype, triangle);
-
-  sheet.tasks(panels, static_cast<double>(n * width * (n + 64)) / 64, [&](Index panel) {
-    // The last panel steps back to fit, and so gives some columns again.
-    const Index first = min(panel * width, system.columns - width);
-    const Matrix x = sheet.matrix(system.dtype, n, width);
-    const Span columns{0, width, sheet.columns_of(x).is_whole_row};
-    sheet.fill({0, n}, columns,
-               [&](Index i, Index j) { return Store{x.at(i, j), system.b(i, first + j)}; });
+  solve_by_panels(sheet, system, n / 2, [&](const Matrix& x) {
     substitute(sheet, triangle, x, {0, n}, 0,
                {[&](Index i, Expr rest) { return system.divided(rest, triangle.at(i, i)); }});
-    sheet.fill({0, n}, columns,
-               [&](Index i, Index j) { return Store{system.x(i, first + j), x(i, j)}; });
   });
 }
 
@@ -105,15 +82,13 @@ void triangular_solve(Worksheet& sheet, const Problem& problem) {
   const bool is_turned = problem.says("trans_x", 'N') == on_right;
   const auto& x = problem.results[0].at;
   const System system{
-      problem.dtype,
+      {problem.dtype, a.rows, on_right ? b.rows : b.columns, on_right ? transposed(b.at) : b.at,
+       [&](Index i, Index j) { return on_right ? x(j, i) : x(i, j); }},
       {is_turned ? transposed(a.at) : a.at, a.rows, problem.says("uplo", 'L') != is_turned},
       problem.says("diag", 'U'),
-      on_right ? b.rows : b.columns,
-      on_right ? transposed(b.at) : b.at,
-      [&](Index i, Index j) { return on_right ? x(j, i) : x(i, j); },
   };
   const bool is_vector = system.columns == 1 && sheet.works_on_rows();
-  (is_vector ? solve_for_vector : solve_by_panels)(sheet, system);
+  (is_vector ? solve_for_vector : solve_for_matrix)(sheet, system);
 }
 
 }  // namespace gx::kernel::linalg

@@ -40,7 +40,7 @@ Axis axis_over(Span span) { return new_axis(max(span.count(), 0)); }
 }  // namespace
 
 Access Matrix::at(Index row, Index column) const {
-  return {origin.buffer, origin.dtype, origin.offset + (row * stride + column) * lanes};
+  return {origin.buffer, origin.dtype, origin.offset + row * row_stride + column * column_stride};
 }
 
 Matrix Matrix::from(Index row, Index column) const {
@@ -63,10 +63,15 @@ Matrix Worksheet::matrix(DType dtype, int64_t rows, int64_t columns) {
   const bool collides = rows > 1 && padded * element_bytes % 1024 == 0;
   const int64_t stride = padded + (collides ? gx::ceil_div(64, element_bytes) : 0);
   return {{block_->allocate(dtype, rows * stride * lanes()), dtype, lane()},
+          stride * lanes(),
           lanes(),
-          stride,
           columns,
           padded};
+}
+
+Matrix Worksheet::column_major_matrix(DType dtype, int64_t rows, int64_t columns) {
+  const Matrix turned = matrix(dtype, columns, rows);
+  return {turned.origin, turned.column_stride, turned.row_stride, columns, columns, true};
 }
 
 Access Worksheet::variable(Expr initial) {
@@ -76,7 +81,7 @@ Access Worksheet::variable(Expr initial) {
 }
 
 Span Worksheet::columns_from(Index first, const Matrix& a) const {
-  return works_on_rows() ? columns_of(a) : Span{first, a.columns};
+  return works_on_rows() && !a.is_column_major ? columns_of(a) : Span{first, a.columns};
 }
 
 Span Worksheet::columns_of(const Matrix& a) const {

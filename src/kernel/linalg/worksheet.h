@@ -20,15 +20,14 @@ struct Span {
   Index count() const { return end - first; }
 };
 
-/// A row-major matrix in working memory. A vector is one row.
+/// A matrix in working memory. A vector is one row.
 struct Matrix {
   Access origin;
-  /// The elements from one column to the next, and the columns from one row to the next.
-  int64_t lanes = 1;
-  int64_t stride = 1;
+  int64_t row_stride = 1, column_stride = 1;
   int64_t columns = 1;
   /// The columns and the padding after them, which holds nothing of use.
   int64_t padded_columns = 1;
+  bool is_column_major = false;
 
   Access at(Index row, Index column) const;
   Access at(Index column) const { return at(0, column); }
@@ -64,6 +63,7 @@ class Worksheet {
   int64_t panel_width(DType dtype, int64_t columns) const;
 
   Matrix matrix(DType dtype, int64_t rows, int64_t columns);
+  Matrix column_major_matrix(DType dtype, int64_t rows, int64_t columns);
   Matrix vector(DType dtype, int64_t length) { return matrix(dtype, 1, length); }
   Access variable(Expr initial);
   /// The value as it is now, whatever is stored later.
