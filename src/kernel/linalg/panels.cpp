@@ -65,18 +65,23 @@ Span Panels::columns(Index panel, int64_t limit) const {
   return {first, first + min(limit - first, width())};
 }
 
-void Panels::read(Index panel, const Elements& elements) const {
+void Panels::copy(Index panel, const std::function<Store(Access, Index, Index)>& store) const {
+  // No other panel keeps the workers busy while a lone one is copied.
+  const int64_t height = count() == 1 ? std::min<int64_t>(rows_, 1024) : rows_;
   const Span span = columns(panel, columns_);
-  sheet_.fill({0, rows_}, span, [&](Index i, Index j) {
-    return Store{(*this)[panel].at(i, j - span.first), elements(i, j)};
+  sheet_.tasks(gx::ceil_div(rows_, height), static_cast<double>(height * width()), [&](Index part) {
+    const Index first = part * height;
+    sheet_.fill({first, first + min(rows_ - first, height)}, span,
+                [&](Index i, Index j) { return store((*this)[panel].at(i, j - span.first), i, j); });
   });
 }
 
+void Panels::read(Index panel, const Elements& elements) const {
+  copy(panel, [&](Access own, Index i, Index j) { return Store{own, elements(i, j)}; });
+}
+
 void Panels::write(Index panel, const std::function<Access(Index, Index)>& place) const {
-  const Span span = columns(panel, columns_);
-  sheet_.fill({0, rows_}, span, [&](Index i, Index j) {
-    return Store{place(i, j), (*this)[panel](i, j - span.first)};
-  });
+  copy(panel, [&](Access own, Index i, Index j) { return Store{place(i, j), load(own)}; });
 }
 
 void solve_by_panels(Worksheet& sheet, const Sides& sides, int64_t terms,

@@ -48,6 +48,7 @@ class Panels {
  private:
   Panels(Worksheet& sheet, int64_t rows, const Matrix& only)
       : sheet_(sheet), rows_(rows), columns_(only.columns), all_(only) {}
+  void copy(Index panel, const std::function<Store(Access, Index, Index)>& store) const;
 
   Worksheet& sheet_;
   int64_t rows_, columns_;
