@@ -97,10 +97,9 @@ Complex square_root(Complex z) {
 
 Complex exponential(Complex z) {
   // exp(re) may overflow where its product with a sine does not, so it is then applied in halves.
-  const Value whole = unary(exp, z.re);
-  const Value overflows = is(whole, eq, infinity);
-  const Value first = select(overflows, unary(exp, z.re * 0.5), whole);
-  const Value second = select(overflows, first, full_like(whole, 1));
+  const Value overflows = is(z.re, gt, z.re.dtype() == float32 ? 88.72 : 709.78);
+  const Value first = unary(exp, select(overflows, z.re * 0.5, z.re));
+  const Value second = select(overflows, first, full_like(first, 1));
   const auto scale = [&](Value x) { return select(is(x, eq, 0), x, x * first * second); };
   return {scale(unary(cos, z.im)), scale(unary(sin, z.im))};
 }

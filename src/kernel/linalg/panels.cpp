@@ -71,8 +71,9 @@ void Panels::copy(Index panel, const std::function<Store(Access, Index, Index)>&
   const Span span = columns(panel, columns_);
   sheet_.tasks(gx::ceil_div(rows_, height), static_cast<double>(height * width()), [&](Index part) {
     const Index first = part * height;
-    sheet_.fill({first, first + min(rows_ - first, height)}, span,
-                [&](Index i, Index j) { return store((*this)[panel].at(i, j - span.first), i, j); });
+    sheet_.fill({first, first + min(rows_ - first, height)}, span, [&](Index i, Index j) {
+      return store((*this)[panel].at(i, j - span.first), i, j);
+    });
   });
 }
 

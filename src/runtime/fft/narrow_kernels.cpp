@@ -1,6 +1,7 @@
 // Only the transform's own code is compiled for these vectors, so what it includes comes first.
 #include <cstring>
 #include <numbers>
+#include <optional>
 
 #include "runtime/fft/kernels.h"
 #include "runtime/memory.h"

@@ -17,6 +17,7 @@ class Tile {
   using Simd = Lanes<T, Bytes>;
   using Vector = Simd::Vector;
   using Point = Simd::Point;
+  using Columns = Butterflies<T, Bytes>::Columns;
   static constexpr int lanes = Simd::count;
   /// The processor does not foresee steps across a matrix, so a large one is fetched ahead.
   static constexpr int64_t far_points = 1 << 14;
@@ -45,12 +46,21 @@ class Tile {
     const bool starts_real = from.numbers.im == nullptr, ends_real = to.numbers.im == nullptr;
     const int64_t n = plan_.length, spectrum = batch_.turns ? n + 1 : n / 2 + 1;
 
-    read(from, ends_real ? spectrum : n);
+    const std::optional<Columns> source = as_columns(from), target = as_columns(to);
+    if (!source) read(from, ends_real ? spectrum : n);
     if (ends_real) complete_spectrum();
-    plan_.padded ? convolve() : Butterflies<T, Bytes>::transform(plan_, points_);
+    if (plan_.padded) convolve();
+    Butterflies<T, Bytes>::transform(plan_, points_, source, target, batch_.scale);
     if (starts_real) finish_spectrum();
     if (batch_.fold) twiddle(number);
-    write(to, starts_real ? spectrum : n);
+    if (!target) write(to, starts_real ? spectrum : n);
+  }
+
+  std::optional<Columns> as_columns(const Layout<T>& side) const {
+    const auto [re, im, step] = side.numbers;
+    if (side.runs_along || step != 1 || plan_.passes.size() < 2) return std::nullopt;
+    return Columns{batch_.inverse ? Numbers<T>{im, re} : side.numbers, side.stride, used_,
+                   plan_.length * side.stride >= far_points};
   }
 
   /// Real numbers that are adjacent along each line: one part of each point, or both in turn.
