@@ -139,6 +139,42 @@ def test_only_the_matrix_that_is_not_finite_fails(factor: Any, dtype: Any) -> No
         assert np.isfinite(result[1]).all()
 
 
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_a_batch_may_be_tiny_huge_or_short_of_rank(scale: float) -> None:
+    x = noise(np.float32, 9, 5, 2)
+    unit = x @ x.mT
+    unit[0], unit[1] = 0, np.eye(5)
+    a = unit * np.float32(scale)
+    (u, s, vt), (v, w), (q, r) = (run(f, a) for f in (linalg.svd, linalg.eigh, linalg.qr))
+    for product in (u * s[:, None] @ vt, v * w[:, None] @ v.mT, q @ r):
+        assert_close(product, a)
+    for basis in (u, vt, v, q):
+        assert_close(basis @ basis.mT, np.broadcast_to(np.eye(5), a.shape))
+
+
+@pytest.mark.parametrize("factor", [linalg.eigh, linalg.svd])
+def test_a_small_matrix_gives_the_same_bits_beside_any_other(factor: Any) -> None:
+    a = noise(np.float32, 9, 6, 6)
+    a[0, :3, 3:] = a[0, 3:, :3] = 0
+    among_others = run(factor, a)
+    a[1, 3, 2], a[2, 4, 4], a[3:] = np.inf, np.nan, 0
+    for result, before in zip(run(factor, a), among_others, strict=True):
+        assert result[0].tobytes() == before[0].tobytes()
+        assert np.isnan(result[1:3]).all()
+
+
+def test_a_batch_of_loops_solves_at_each_step() -> None:
+    def iterate(a: Any, x: Any) -> Any:
+        def step(x: Any, _: None) -> Any:
+            return jnp.linalg.solve(a + jnp.diag(jnp.tanh(x)), x + 1), None
+
+        return jax.lax.scan(step, x, length=200)[0]
+
+    a, x = noise(np.float64, 75, 3, 3) / 4 + 5 * np.eye(3)[::-1], noise(np.float64, 75, 3)
+    found = run(jax.vmap(iterate), a, x)
+    assert_close(np.einsum("bij,bj->bi", a, found) + np.tanh(found) * found, found + 1)
+
+
 def test_only_the_matrix_that_is_not_positive_fails() -> None:
     factor = run(linalg.cholesky, np.array([[[4.0]], [[-1.0]]]))
     np.testing.assert_array_equal(factor.ravel(), [2, np.nan])
