@@ -243,6 +243,8 @@ class Lowering {
     loops_.push_back({&block, {stage.inputs.begin(), stage.inputs.begin() + invariants}});
     const auto* scan = stage.node->op.as<ir::Scan>();
     if (scan != nullptr && shares_steps(*scan, machine_)) {
+      // Few tasks do better to stage weights for themselves than to wait for them.
+      if (scan->length.value() <= int64_t{3} * machine_.cores) loops_.back().invariants.clear();
       const Machine whole = machine_;
       machine_.cores = machine_.threads = 1;
       scope.grid(scan->length, [&](Block& task, Index step) {

@@ -46,8 +46,8 @@ bool shares_steps(const Scan& scan, const Machine& machine) {
   step.add(*scan.body, static_cast<double>(steps));
   if (step.needs_host || step.elements < least_elements) return false;
   if (step.loops) return step.largest_bytes <= most_bytes_with_loops;
-  return step.largest_bytes <= most_bytes &&
-         (steps % machine.cores == 0 || steps >= 4 * machine.cores);
+  const bool fills = 4 * steps >= 3 * round_up(steps, machine.cores);
+  return step.largest_bytes <= (fills ? most_bytes : most_bytes / 4);
 }
 
 void serialize(kernel::Block& block) {

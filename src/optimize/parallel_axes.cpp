@@ -263,6 +263,13 @@ std::vector<std::vector<ParallelAxes::Place>> ParallelAxes::summed_links(const N
 std::vector<std::vector<ParallelAxes::Place>> ParallelAxes::links_of(const Node& node) {
   if (Control::matches(node.op)) return links_through_regions(node);
   std::vector<std::vector<Place>> links = summed_links(node);
+  if (node.op.is<Barrier>()) {
+    for (const Value result : node.results()) {
+      for (int axis = 0; axis < result.rank(); ++axis)
+        links.push_back({{result, axis}, {node.operands[result.index], axis}});
+    }
+    return links;
+  }
   for (int axis = 0; !node.types.empty() && axis < node.result().rank(); ++axis) {
     const std::optional<Sources> sources = sources_of(node, axis);
     if (!sources) continue;
