@@ -31,6 +31,13 @@ std::optional<int> long_axis(const Extents& shape) {
   return std::nullopt;
 }
 
+/// The extent of the last long axis, or 0.
+Extent long_extent(Value value) {
+  const auto is_long = [](Extent extent) { return extent.value_or(0) > longest_short_axis; };
+  const auto found = std::find_if(value.shape().rbegin(), value.shape().rend(), is_long);
+  return found != value.shape().rend() ? *found : 0;
+}
+
 /// Weighs, for each extent of a long axis, what turning the arrays that have it would save.
 class Ballot {
  public:
@@ -50,6 +57,10 @@ class Ballot {
         vote(underlying(node.result()), -std::numeric_limits<double>::infinity());
       } else if (node.op.is<Windows>()) {
         vote(node.operands[0], -8 * turning_price * times);
+      } else if (node.op.is<Reshape>() &&
+                 long_extent(node.operands[0]) != long_extent(node.result())) {
+        vote(node.operands[0], -4 * turning_price * times);
+        vote(node.result(), -4 * turning_price * times);
       } else if (moves_rows(node)) {
         vote(node.operands[0], -turning_price * times);
       } else if (mixes_axes(node)) {

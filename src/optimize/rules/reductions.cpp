@@ -33,6 +33,25 @@ Values reduce_only_identities(const Reduce& /*op*/, const Node& node) {
   return map_each(identities, [&](Value x) { return broadcast(x, node.types[0].shape, {}); });
 }
 
+/// A short last axis fills no vector. The far axes go first, over rows that take it in with the
+/// kept axis before it, as in a norm over groups of channels.
+Values reduce_short_axis_last(const Reduce& op, const Node& node) {
+  constexpr int64_t longest_short_axis = 15;
+  constexpr int64_t fewest_rows = 16;
+  const Value x = node.operands[0];
+  const int last = x.rank() - 1;
+  if (node.types.size() != 1 || !contains(op.axes, last) || contains(op.axes, last - 1) ||
+      is_small_float(x.dtype()) || is_narrow(x.dtype()))
+    return {};
+  Axes far = op.axes;
+  std::erase(far, last);
+  if (x.shape()[last].value_or(INT64_MAX) > longest_short_axis ||
+      product(pick(x.shape(), far)).value_or(0) < fewest_rows)
+    return {};
+  const Value rows = emit(Reduce{far, op.combiner}, x, node.operands[1]);
+  return {emit(Reduce{{rows.rank() - 1}, op.combiner}, rows, node.operands[1])};
+}
+
 /// Windows that reach back to the start of an axis from each element, or on to its end, over
 /// padding with the identity. It is StableHLO's way to say a cumulative sum, in quadratic time.
 Values windows_as_cumulative(const Reduce& op, const Node& node) {
@@ -155,6 +174,7 @@ std::vector<Rule> reduction_rules() {
   return {
       {"reduce-unit-axes", reduce_unit_axes},
       {"reduce-only-identities", reduce_only_identities},
+      {"reduce-short-axis-last", reduce_short_axis_last},
       {"windows-as-cumulative", windows_as_cumulative},
       {"order-unit-axis", order_unit_axis},
       {"sum-of-products-as-dot", sum_of_products_as_dot},

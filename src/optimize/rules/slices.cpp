@@ -174,6 +174,29 @@ Values scatter_of_one_window(const Scatter& op, const Node& node) {
       joined(Values{x, kind ? binary(*kind, emit(window, x), update) : update}, starts));
 }
 
+/// One update for each row of a uniform array, as in the gradient of picking each row's label. As a
+/// choice for each element it fuses, and the array is never stored.
+Values scatter_of_one_per_row(const Scatter& op, const Node& node) {
+  const Value x = node.operands[0];
+  const Value indices = node.operands[1];
+  const IndexMap& map = op.map;
+  const auto kind = combiner_kind(*op.combiner);
+  if (node.types.size() != 1 || !kind || !scalar_behind(x) || !x.type().is_static() ||
+      map.indexed_axes.size() != 1 || map.collapsed_axes != map.indexed_axes ||
+      !map.window_axes.empty() || !std::ranges::is_sorted(map.index_batch_axes))
+    return {};
+  const int axis = map.indexed_axes[0];
+  const Extents rows = pick(x.shape(), map.operand_batch_axes);
+  if (product(rows) != indices.type().size() || indices.dtype() != index_type(x.shape()[axis]))
+    return {};
+  const auto along_rows = [&](Value each) {
+    return broadcast(reshape(each, rows), x.shape(), map.operand_batch_axes);
+  };
+  const Value is_hit =
+      compare(Comparison::eq, emit(Iota{{indices.dtype(), x.shape()}, axis}), along_rows(indices));
+  return {select(is_hit, binary(*kind, x, along_rows(node.operands[2])), x)};
+}
+
 bool is_made_from(Value value, Value source, int& budget) {
   if (value == source) return true;
   if (value.node->id < source.node->id || --budget < 0) return false;
@@ -217,6 +240,7 @@ std::vector<Rule> slice_rules() {
       {"constant-start", constant_start},
       {"whole-update", whole_update},
       {"scatter-of-one-window", scatter_of_one_window},
+      {"scatter-of-one-per-row", scatter_of_one_per_row},
       {"update-of-most", update_of_most},
   };
 }

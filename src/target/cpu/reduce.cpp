@@ -11,6 +11,8 @@ namespace {
 using namespace kernel;
 
 constexpr int max_strip_vectors = 8;
+constexpr int most_rows_together = 16;
+constexpr int short_row_vectors = 10;
 
 /// The running values of a sweep's reductions, side by side in local buffers.
 class Accumulators {
@@ -76,9 +78,10 @@ class Accumulators {
   std::vector<Access> slots_;
 };
 
-/// Combines halves of the running values until one is left.
-Accumulators fold(Block& block, Accumulators running, const Sweep& row, int chains, int width) {
-  for (int half = chains * width / 2; half >= 1; half /= 2) {
+/// Combines halves of the running values until `left` remain.
+Accumulators fold(Block& block, Accumulators running, const Sweep& row, int chains, int width,
+                  int left) {
+  for (int half = chains * width / 2; half >= left; half /= 2) {
     const Accumulators folded(block, row.reductions, half);
     for (int origin = 0; origin < half; origin += width) {
       const Axis lane = new_axis(std::min(half, width));
@@ -91,6 +94,58 @@ Accumulators fold(Block& block, Accumulators running, const Sweep& row, int chai
     running = folded;
   }
   return running;
+}
+
+/// Folds each of `side` vectors of `side` lanes into one lane of a vector, by combining neighbours.
+Accumulators fold_each(Block& block, Accumulators rows, const Sweep& row, int side) {
+  const Axis lane = new_axis(side);
+  for (int count = side / 2; count >= 1; count /= 2) {
+    const Accumulators folded(block, row.reductions, int64_t{count} * side);
+    for (int vector = 0; vector < count; ++vector) {
+      const Index slot = lane.variable + vector * side;
+      block.add(Sweep{
+          .axes = {lane},
+          .stores = folded.set(slot, rows.combine(rows.at(slot * 2), rows.at(slot * 2 + 1)))});
+    }
+    rows = folded;
+  }
+  return rows;
+}
+
+/// Takes one row through its points, and leaves `left` running values.
+Accumulators accumulate_row(Block& body, const Sweep& row, const Axis& along, const Schedule& plan,
+                            int left) {
+  const int width = plan.width;
+  int chains = plan.instructions >= long_body ? 1 : max_chains;
+  while (chains > 1 && along.extent.estimate() < int64_t{2} * chains * width) chains /= 2;
+  const Axis lane = new_axis(width);
+  const Accumulators running(body, row.reductions, int64_t{chains} * width);
+  const auto slot = [&](int chain) { return lane.variable + chain * width; };
+  for (int chain = 0; chain < chains; ++chain) {
+    body.add(
+        Sweep{.axes = {lane},
+              .stores = running.set(slot(chain), map_each(row.reductions, &Reduction::initial))});
+  }
+  for_each_point(body, row.reduced_axes, plan.unrolled, [&](Block& run, Rewriter point) {
+    const Sweep line = point(row);
+    const auto advance = [&](Block& step, Index origin, int chain, Index remaining) {
+      const Expr active = among_first(lane, remaining);
+      const Sweep vector =
+          masking(lane, active)(Rewriter(along.variable, origin + lane.variable)(line));
+      step.add(Sweep{.axes = {lane}, .stores = running.step({vector}, slot(chain), active)});
+    };
+    const int span = chains * width;
+    repeat(run, along.extent / span, plan.unrolled, [&](Block& step, Index number) {
+      for (int chain = 0; chain < chains; ++chain)
+        advance(step, number * span + chain * width, chain, width);
+    });
+    const Index rest = max(along.extent, 0) % span;
+    repeat(run, ceil_div(rest, width), plan.unrolled, [&](Block& step, Index number) {
+      advance(step, along.extent / span * span + number * width, 0, rest - number * width);
+    });
+  });
+
+  return fold(body, running, row, chains, width, left);
 }
 
 }  // namespace
@@ -157,42 +212,48 @@ void reduce_across_lanes(Block& block, const Sweep& row, const Axis& along, cons
 }
 
 void reduce_along_lanes(Block& block, const Sweep& whole, const Axis& along, const Schedule& plan) {
-  const int width = plan.width;
-  int chains = plan.instructions >= long_body ? 1 : max_chains;
-  while (chains > 1 && along.extent.estimate() < int64_t{2} * chains * width) chains /= 2;
-  const Axis lane = new_axis(width);
-
-  for_each_point(block, whole.axes, plan.unrolled, [&](Block& outer, Rewriter result) {
-    const Sweep row = result(whole);
-    Block body;
-    const Accumulators running(body, row.reductions, int64_t{chains} * width);
-    const auto slot = [&](int chain) { return lane.variable + chain * width; };
-    for (int chain = 0; chain < chains; ++chain) {
-      body.add(
-          Sweep{.axes = {lane},
-                .stores = running.set(slot(chain), map_each(row.reductions, &Reduction::initial))});
-    }
-    for_each_point(body, row.reduced_axes, plan.unrolled, [&](Block& run, Rewriter point) {
-      const Sweep line = point(row);
-      const auto advance = [&](Block& step, Index origin, int chain, Index remaining) {
-        const Expr active = among_first(lane, remaining);
-        const Sweep vector =
-            masking(lane, active)(Rewriter(along.variable, origin + lane.variable)(line));
-        step.add(Sweep{.axes = {lane}, .stores = running.step({vector}, slot(chain), active)});
-      };
-      const int span = chains * width;
-      repeat(run, along.extent / span, plan.unrolled, [&](Block& step, Index number) {
-        for (int chain = 0; chain < chains; ++chain)
-          advance(step, number * span + chain * width, chain, width);
-      });
-      const Index rest = max(along.extent, 0) % span;
-      repeat(run, ceil_div(rest, width), plan.unrolled, [&](Block& step, Index number) {
-        advance(step, along.extent / span * span + number * width, 0, rest - number * width);
-      });
+  int widest = 1;
+  for (const Reduction& reduction : whole.reductions)
+    widest = std::max(widest, itemsize(reduction.accumulator.dtype()));
+  const int side = std::min({plan.width, plan.hardware.vector_bytes / widest, most_rows_together});
+  const bool has_short_rows =
+      !plan.unrolled && !whole.axes.empty() && side >= 4 &&
+      whole.axes.back().extent.estimate() >= side &&
+      estimated_volume(whole.reduced_axes) * static_cast<double>(along.extent.estimate()) <=
+          short_row_vectors * side;
+  if (!has_short_rows) {
+    return for_each_point(block, whole.axes, plan.unrolled, [&](Block& outer, Rewriter result) {
+      const Sweep row = result(whole);
+      Block body;
+      body.add(Sweep{.stores = accumulate_row(body, row, along, plan, 1).finish(row.finals, 0)});
+      outer.add(std::move(body));
     });
-    body.add(Sweep{.stores = fold(body, running, row, chains, width).finish(row.finals, 0)});
-    outer.add(std::move(body));
-  });
+  }
+
+  // Folding the lanes, and the finals, would take most of a row's time. Several rows share them.
+  const Axis rows = whole.axes.back();
+  const Axis lane = new_axis(side);
+  for_each_point(block, std::span(whole.axes).first(whole.axes.size() - 1), false,
+                 [&](Block& outer, Rewriter point) {
+                   outer.loop(ceil_div(rows.extent, side), [&](Block& body, Index number) {
+                     const auto row_at = [&](Index place) {
+                       return Rewriter(rows.variable, number * side + place)(point(whole));
+                     };
+                     const Index count =
+                         rows.extent % side == 0 ? side : min(side, rows.extent - number * side);
+                     const Accumulators vectors(body, whole.reductions, int64_t{side} * side);
+                     body.loop(count, [&](Block& one, Index place) {
+                       const Exprs running =
+                           accumulate_row(one, row_at(place), along, plan, side).at(lane.variable);
+                       one.add(Sweep{.axes = {lane},
+                                     .stores = vectors.set(place * side + lane.variable, running)});
+                     });
+                     const Accumulators results = fold_each(body, vectors, whole, side);
+                     body.add(masking(lane, among_first(lane, count))(Sweep{
+                         .axes = {lane},
+                         .stores = results.finish(row_at(lane.variable).finals, lane.variable)}));
+                   });
+                 });
 }
 
 }  // namespace gx::cpu
