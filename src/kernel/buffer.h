@@ -24,6 +24,8 @@ struct Buffer {
   Home home = Home::unplanned;
   /// The number of an argument or result; the byte offset in the arena or the scratch area.
   Extent position;
+  /// A hint that a mask has left blocks of zeros in it.
+  bool is_masked = false;
 };
 
 inline Buffer* new_buffer(DType dtype, Extent elements) {

@@ -5,8 +5,10 @@
 #include <numeric>
 
 #include "kernel/analysis.h"
+#include "kernel/masks.h"
 #include "kernel/rewrite.h"
 #include "kernel/staging.h"
+#include "kernel/versions.h"
 
 namespace gx::kernel {
 namespace {
@@ -16,6 +18,9 @@ constexpr double min_shared_cycles = 8000;
 /// With at most this many rows, the right side is used too few times to be worth staging.
 constexpr int64_t few_rows = 32;
 constexpr int64_t strip_height = 48;
+/// Masked blocks of this length are looked for along an axis of at least the second.
+constexpr int64_t mask_block = 64;
+constexpr int64_t min_masked_extent = 192;
 /// The bytes of each row, and of a block of rows, that one pass takes. They stay in the first
 /// cache.
 constexpr int64_t pass_bytes = 2048;
@@ -92,7 +97,7 @@ class Generator {
     };
     output_turned_ = std::ranges::any_of(contraction.rows, is_minor);
     // Read across its grain, a side is worth staging for many columns, if that can be done in runs.
-    lists_left_ = !in_place(left_, format_) && scattered(left_, format_) &&
+    lists_left_ = !in_place(left_, format_) && !is_masked(left_) && scattered(left_, format_) &&
                   (left_.runs_along_depth() || !left_.has_runs() ||
                    this->columns() <= int64_t{2} * format_.columns);
   }
@@ -103,7 +108,7 @@ class Generator {
   }
 
   /// The cost with the sides this way round.
-  double cycles() const {
+  double cycles(const ContractionPlace& place) const {
     const auto lines = [&](int64_t a, int64_t b) {
       return estimated_volume(batch_) * static_cast<double>(a * b) * itemsize(format_.operand) / 64;
     };
@@ -113,8 +118,9 @@ class Generator {
     };
     const double left_cycles = line_cycles(left_, along && !left_.runs_along_depth());
     const double right_cycles = line_cycles(right_, right_.runs_along_depth() != along);
-    return multiply_cycles() + (left_stays() ? 0 : lines(rows(), depth()) * left_cycles) +
-           (right_stays() ? 0 : lines(depth(), columns()) * right_cycles) +
+    return multiply_cycles() * (skips_zeros() ? 0.6 : 1) +
+           (left_stays() ? 0 : lines(rows(), depth()) * left_cycles) +
+           (right_stays() || versions_ahead(place) ? 0 : lines(depth(), columns()) * right_cycles) +
            (output_turned_ ? lines(rows(), columns()) * turn_cycles : 0);
   }
 
@@ -174,39 +180,46 @@ class Generator {
     return is_costly && depth() > words * format_.group ? words / 2 : words;
   }
 
-  /// Stages the whole right side once, if it is the same each time that this runs.
-  void stage_ahead(const ContractionPlace& place) {
+  /// The versions of the right side, if it pays to stage each whole, once, before all repetitions.
+  std::optional<Versions> versions_ahead(const ContractionPlace& place) const {
     const auto width = right_.free.extent.constant();
     const auto length = right_.depth.extent.constant();
-    if (!place.ahead || !width || !length || format_.runs_along_depth) return;
+    if (!place.ahead || !width || !length || format_.runs_along_depth) return std::nullopt;
     // A copy of a side that can stay pays only if it is wider than a panel and small enough to be
     // near.
     if (right_stays() && (*width <= int64_t{2} * format_.columns ||
                           *width * *length * itemsize(format_.operand) > 4 * tile_bytes_))
-      return;
-    bool closed = true;
-    walk({right_.element}, [&](Expr x) {
-      const bool own = Index(x) == right_.free.variable || Index(x) == right_.depth.variable;
-      closed = closed && (x->kind != ExprKind::variable || own);
-      return closed;
-    });
-    Block* ahead = closed ? place.ahead(right_.element) : nullptr;
-    if (ahead == nullptr) return;
+      return std::nullopt;
+    if (place.ahead(right_.element) == nullptr) return std::nullopt;
+    std::vector<Axis> repetitions = place.tiles;
+    append(repetitions, batch_);
+    return versions_of(right_, repetitions);
+  }
 
-    const Tile whole = allocate_right(*ahead, format_, {*width, *length});
-    const Blocks panels = split_evenly(*width, format_.columns, format_.columns);
-    const auto stage = [&](Block& body, Index panel) {
-      Tile part = whole;
-      part.origin.offset = panel * whole.column_stride;
-      stage_right(body, right_.free_part(panels.origin(panel), panels.extent_of(panel)), format_,
-                  part, *length);
+  void stage_ahead(const ContractionPlace& place) {
+    const std::optional<Versions> versions = versions_ahead(place);
+    if (!versions) return;
+    Block* ahead = place.ahead(right_.element);
+    const int64_t width = columns();
+    const int64_t length = depth();
+    const Blocks panels = split_evenly(width, format_.columns, format_.columns);
+    const int64_t count = *(panels.count() * volume(versions->axes)).constant();
+    const Tile whole = allocate_right(*ahead, format_, {count * format_.columns, length});
+    const auto stage = [&](Block& body, Index number) {
+      Rewriter version;
+      version.replace(versions->axes, number / panels.count());
+      const Operand right{version(versions->operand.element), right_.free, right_.depth};
+      const Index panel = number % panels.count();
+      stage_right(body, right.free_part(panels.origin(panel), panels.extent_of(panel)), format_,
+                  part_of(whole, 0, number), length);
     };
-    if (static_cast<double>(*width * *length) / 16 * copy_cycles >= min_shared_cycles) {
-      ahead->grid(panels.count(), stage);
+    if (static_cast<double>(count * format_.columns * length) / 16 * copy_cycles >=
+        min_shared_cycles) {
+      ahead->grid(count, stage);
     } else {
-      ahead->loop(panels.count(), stage);
+      ahead->loop(count, stage);
     }
-    staged_right_ = whole;
+    staged_right_ = part_of(whole, 0, versions->number * panels.count());
   }
 
   void choose_blocks(int workers) {
@@ -307,7 +320,10 @@ class Generator {
     std::optional<Tile> output = direct_output();
 
     const int64_t strip_multiple = std::lcm(format_.rows, left_.runs_along_depth() ? 1 : 16);
-    const int64_t strip_rows = std::min(row_blocks_.size, round_up(strip_height, strip_multiple));
+    const bool is_one_strip = 2 * row_blocks_.size < 3 * strip_height;
+    const int64_t strip_rows =
+        is_one_strip ? row_blocks_.size
+                     : std::min(row_blocks_.size, round_up(strip_height, strip_multiple));
     const Blocks strips{row_blocks_.extent_of(row_block), strip_rows};
     const bool one_pass = depth_blocks_.count() == 1;
     Tile sums;
@@ -324,8 +340,9 @@ class Generator {
     block.loop(passes, [&](Block& pass_body, Index pass) {
       const Index first_k = depth_blocks_.origin(pass);
       const Index length = depth_blocks_.extent_of(pass);
-      const Tile b = right_tile(pass_body, right.depth_part(first_k, length),
-                                first_k / format_.group, first_column);
+      Tile b = right_tile(pass_body, right.depth_part(first_k, length), first_k / format_.group,
+                          first_column);
+      b.origin = at_batch(b.origin);
       const auto listed = lists_left_ ? scattered(left, format_) : std::nullopt;
       const Buffer* word_offsets =
           listed ? list_offsets(pass_body, listed->word_offset, listed->word,
@@ -334,16 +351,21 @@ class Generator {
       pass_body.loop(strips.count(), [&](Block& body, Index strip) {
         const Index row = first_row + strips.origin(strip);
         const Index height = strips.extent_of(strip);
+        const auto [skipped, kept] =
+            needed_depth(body, left.free_part(row, height), right, first_k, length);
         const Tile a =
-            listed ? Tile{.origin = listed->origin,
-                          .row_offsets = list_offsets(body, listed->row_offset, listed->row, row,
-                                                      height, strip_rows),
-                          .column_offsets = word_offsets}
-                   : left_tile(body, left.free_part(row, height).depth_part(first_k, length),
-                               strip_rows);
+            listed
+                ? Tile{.origin = listed->origin,
+                       .row_offsets = list_offsets(body, listed->row_offset, listed->row, row,
+                                                   height, strip_rows),
+                       .column_offsets = word_offsets}
+                : left_tile(body, left.free_part(row, height).depth_part(first_k + skipped, kept),
+                            strip_rows);
         const Tile c = part_of(sums, one_pass && !output ? 0 : strips.origin(strip), 0);
-        body.add(Product{format_, a, b, c, height, width, words_of(length, format_), 0 < pass,
-                         !right_stays()});
+        multiply_where_used(body,
+                            {format_, a, part_of(b, skipped / format_.group, 0), c, height, width,
+                             words_of(kept, format_), 0 < pass, !right_stays()},
+                            at_batch, row, first_column);
         if (output) return;
         // This loop runs once after the last pass, and not at all after the others.
         body.loop(pass - passes + 2, [&](Block& last, Index) {
@@ -351,6 +373,40 @@ class Generator {
         });
       });
     });
+  }
+
+  bool skips_zeros() const { return depth() >= min_masked_extent && is_masked(left_); }
+
+  /// How much of a pass's depth a strip can skip at its start, and how much it then needs.
+  std::pair<Index, Index> needed_depth(Block& block, const Operand& strip, const Operand& right,
+                                       Index first, Index length) const {
+    if (!skips_zeros()) return {0, length};
+    const int64_t size = std::lcm(mask_block, int64_t{format_.group} * std::max(format_.depth, 16));
+    const auto [start, count] = nonzero_stretch(block, strip.depth_part(first, length),
+                                                right.depth_part(first, length), size);
+    return {start * size, max(min(count * size, length - start * size), 0)};
+  }
+
+  /// Adds the product, less the panels at either end whose sums the finals discard.
+  void multiply_where_used(Block& block, const Product& product, Rewriter at_batch, Index row,
+                           Index column) const {
+    const auto used = columns() >= min_masked_extent && !format_.runs_along_depth
+                          ? condition_of_use(finals_, sum_, right_.free)
+                          : std::nullopt;
+    if (!used) return block.add(product);
+    const auto multiply = [&](Index first_panel, Index columns) {
+      Product part = product;
+      part.b = part_of(product.b, 0, first_panel);
+      part.c = part_of(product.c, 0, first_panel * format_.columns);
+      part.columns = columns;
+      if (columns != 0) block.add(std::move(part));
+    };
+    const Operand mask{at_batch(*used), left_.free, right_.free};
+    const auto [start, count] =
+        used_stretch(block, mask.free_part(row, product.rows).depth_part(column, product.columns),
+                     format_.columns);
+    multiply(start, count * format_.columns);
+    multiply(product.columns / format_.columns, product.columns % format_.columns);
   }
 
   Sweep epilogue(const std::vector<Store>& finals, const Tile& sums, Index row, Index height,
@@ -438,7 +494,8 @@ void contract(Block& block, Contraction contraction, const MatrixEngine& engine,
     std::swap(contraction.rows, contraction.columns);
     std::swap(contraction.lhs, contraction.rhs);
   }
-  const std::vector<double> cycles = map_each(ways, &Generator::cycles);
+  const std::vector<double> cycles =
+      map_each(ways, [&](const Generator& way) { return way.cycles(place); });
   ways[position(cycles, std::ranges::min(cycles))].generate(block, place);
 }
 

@@ -52,6 +52,8 @@ struct ContractionPlace {
   /// If the contraction is repeated with this operand unchanged, a block that runs once before,
   /// outside any grid; else null.
   std::function<Block*(Expr operand)> ahead;
+  /// The tiles that repeat it after that block, if any.
+  std::vector<Axis> tiles;
 };
 
 void contract(Block& block, Contraction contraction, const MatrixEngine& engine,

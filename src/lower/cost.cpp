@@ -58,8 +58,8 @@ Profile profile_of(const Stage& stage, const Machine& machine) {
   return profile;
 }
 
-/// Writing a line also reads it, or writes it back.
-double moved_bytes(double bytes, bool written) { return written ? 1.5 * bytes : bytes; }
+/// An array of this many times the near memory is in no cache, and moves at half the rate.
+constexpr double uncached_multiple = 24;
 
 }  // namespace
 
@@ -77,13 +77,19 @@ double compute_cycles(const Stage& stage, const Machine& machine) {
 }
 
 bool is_contiguous_axis(const std::vector<Access>& accesses, const Axis& axis) {
+  // A value per row is contiguous along the rows, but too small to matter.
+  const auto is_per_row = [&](const Access& access) {
+    const std::vector<Index::Term> own = access.offset.terms();
+    return std::ranges::any_of(accesses, [&](const Access& other) {
+      const Exprs atoms = map_each(other.offset.terms(), &Index::Term::atom);
+      return own.size() < atoms.size() &&
+             (own.size() == 1 ||
+              std::ranges::all_of(
+                  own, [&](const Index::Term& term) { return contains(atoms, term.atom); }));
+    });
+  };
   return std::ranges::any_of(accesses, [&](const Access& access) {
-    // A value per row is contiguous along the rows, but too small to matter.
-    const bool spans = access.offset.terms().size() > 1 || accesses.size() == 1 ||
-                       std::ranges::all_of(accesses, [](const Access& other) {
-                         return other.offset.terms().size() <= 1;
-                       });
-    return spans && stride_in_runs(access.offset, axis, 16) == 1;
+    return stride_in_runs(access.offset, axis, 16) == 1 && !is_per_row(access);
   });
 }
 
@@ -104,6 +110,12 @@ struct CostModel::Use {
   int touches = 0;
   /// Positions in the group of the first and last stage to use it, and how many do.
   int first = 0, last = -1, stages = 0;
+
+  /// What moving a byte of it costs. Writing a line also reads it, or writes it back.
+  double price(const Machine& machine) const {
+    return (written ? 1.5 : 1) *
+           (bytes > uncached_multiple * static_cast<double>(machine.near_bytes) ? 2 : 1);
+  }
 };
 
 CostModel::CostModel(const Plan& plan, const Machine& machine) : plan_(plan), machine_(machine) {
@@ -122,7 +134,7 @@ CostModel::CostModel(const Plan& plan, const Machine& machine) : plan_(plan), ma
 double CostModel::alone(int stage) const {
   double cycles = profiles_[stage].compute_cycles;
   for (const Use& use : uses_of({{stage}}))
-    cycles += moved_bytes(use.bytes, use.written) / machine_.byte_rate;
+    cycles += use.bytes * use.price(machine_) / machine_.byte_rate;
   return std::min(cycles, cycles / machine_.cores + machine_.launch_cycles);
 }
 
@@ -183,9 +195,18 @@ double CostModel::tile_cycles(const Group& group, const std::vector<Use>& uses) 
       bytes *= use.depends[axis] ? share_of(group.axes[axis]) : 1;
     const auto count = touch_counts_.find(use.buffer);
     const bool stays_inside = count != touch_counts_.end() && count->second == use.touches;
-    (stays_inside ? avoided : unavoidable) += moved_bytes(bytes, use.written);
+    // A tile that spills goes only as far as the next cache.
+    if (stays_inside)
+      avoided += use.written ? 1.5 * bytes : bytes;
+    else
+      unavoidable += bytes * use.price(machine_);
     avoided += bytes * (use.stages - 1);
-    for (int at = use.first; use.stages > 1 && at <= use.last; ++at) live[at] += bytes;
+    const bool is_overwritten =
+        stays_inside && use.last > use.first && std::ranges::any_of(uses, [&](const Use& next) {
+          return next.written && next.first == use.last && next.bytes == use.bytes;
+        });
+    for (int at = use.first; use.stages > 1 && at <= use.last - (is_overwritten ? 1 : 0); ++at)
+      live[at] += bytes;
   }
   const double room = usable_share * static_cast<double>(machine_.near_bytes);
   const double missed = std::clamp(std::ranges::max(live) / room - 1, 0.0, 1.0);

@@ -17,6 +17,8 @@ struct DigitRange {
   int64_t extent;
   kernel::Index origin;
   int64_t length;
+
+  bool operator==(const DigitRange&) const = default;
 };
 
 /// The offset in a buffer that holds only the tile. The ranges come in order of falling stride.

@@ -73,7 +73,8 @@ const Buffer* copied_by(const Stage& stage) {
   return whole && aligned ? value->buffer : nullptr;
 }
 
-/// Whether the stage reads each element of `old` only as it writes that element of `fresh`.
+}  // namespace
+
 bool can_overwrite(const Stage& stage, const Buffer* old, const Buffer* fresh) {
   if (stage.kind != Stage::Kind::sweep && stage.kind != Stage::Kind::contraction) return false;
   if (contains(stage.writes(), old)) return false;
@@ -87,8 +88,6 @@ bool can_overwrite(const Stage& stage, const Buffer* old, const Buffer* fresh) {
   return std::ranges::count(stage.writes(), fresh) == 1 &&
          agrees(point_roots(sweep), sweep.stores) && agrees(roots_of(sweep.finals), sweep.finals);
 }
-
-}  // namespace
 
 void elide_copies(Plan& plan, const Buffers& destinations) {
   BufferSet ours(plan.temporaries.begin(), plan.temporaries.end());

@@ -5,6 +5,9 @@
 // Letting buffers take over each other's memory, so that loops and donated arrays copy nothing.
 namespace gx::lower {
 
+/// Whether the stage reads each element of `old` only as it writes that element of `fresh`.
+bool can_overwrite(const Stage& stage, const Buffer* old, const Buffer* fresh);
+
 /// Drops each copy whose source is not needed again and is a temporary or one of `destinations`.
 void elide_copies(Plan& plan, const Buffers& destinations);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 #include <utility>
 
 #include "ir/build.h"
@@ -11,6 +12,7 @@
 #include "kernel/elementwise.h"
 #include "kernel/scatter.h"
 #include "lower/elements.h"
+#include "lower/masked.h"
 #include "lower/ordered.h"
 
 namespace gx::lower {
@@ -88,6 +90,7 @@ class StageMaker {
         buffers_.set(node.results(), node.op.visit([&](const auto& op) { return make(node, op); }));
       }
     }
+    mark_masked();
     plan_.results = map_each(graph_.results(), [&](Value value) {
       const Extents& shape = value.shape();
       return buffer_in(*value.node, value,
@@ -98,6 +101,15 @@ class StageMaker {
 
  private:
   const Buffer* buffer_of(Value value) const { return buffers_[underlying(value)]; }
+
+  void mark_masked() {
+    const ValueMap<bool> masked = masked_values(graph_);
+    std::unordered_set<const Buffer*> marked;
+    for (const Node& node : graph_.nodes()) {
+      if (node.types.size() == 1 && masked[node.result()]) marked.insert(buffers_[node.result()]);
+    }
+    for (Buffer* buffer : plan_.temporaries) buffer->is_masked = marked.contains(buffer);
+  }
 
   Literal laid_out(const Literal& literal) const {
     const Transpose turn{layouts_.order(literal.type().shape)};

@@ -1,12 +1,14 @@
 #include "lower/tile.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 #include <utility>
 
 #include "kernel/analysis.h"
 #include "lower/cost.h"
 #include "lower/digits.h"
+#include "lower/in_place.h"
 #include "lower/ordered.h"
 
 namespace gx::lower {
@@ -105,7 +107,7 @@ std::optional<std::pair<size_t, Cut>> reduction_cut(const Stage& stage, double c
   const auto axis = std::ranges::max_element(sweep.reduced_axes, {}, length);
   const Index inner = volume(sweep.reduced_axes) / axis->extent;
   const int64_t run = is_contiguous_axis(accesses, *axis) ? min_run : 1;
-  const Index shortest = ceil_div(Index(is_product ? 512 : 64), inner);
+  const Index shortest = ceil_div(Index(is_product ? 256 : 64), inner);
   const size_t position = axis - sweep.reduced_axes.begin();
   const auto extent = axis->extent.constant();
   if (!extent || !shortest.constant()) {
@@ -181,6 +183,17 @@ void emit_tiles(Block& block, const Stage& stage, const Machine& machine, bool m
   emit_tiles(block, combine, machine, false);
 }
 
+/// Whether a product in a loop has a fixed side with columns for every worker. Left whole, it can
+/// stage that side once for all the steps.
+bool has_wide_weights(const Stage& stage, const Machine& machine, const Ahead& ahead) {
+  const Contraction product = as_contraction(stage.sweep).value();
+  const auto is_wide = [&](Expr side, const std::vector<Axis>& free) {
+    return ahead(side) != nullptr &&
+           estimated_volume(free) >= static_cast<double>(2 * min_run * machine.cores);
+  };
+  return is_wide(product.lhs, product.rows) || is_wide(product.rhs, product.columns);
+}
+
 /// For a buffer that every access reaches alike, its digit along each of the group's axes.
 using Digits = std::unordered_map<const Buffer*, std::vector<std::optional<int64_t>>>;
 
@@ -203,7 +216,7 @@ Digits digits_of(const std::vector<Stage>& stages, const Group& group,
 
 /// A buffer cut down to one tile.
 struct Shrunk {
-  const Buffer* buffer;
+  Buffer* buffer;
   std::vector<DigitRange> ranges;
 };
 
@@ -224,7 +237,37 @@ std::optional<Shrunk> shrink(Block& body, const Buffer* whole,
     span = range.stride_bytes;
     bytes = bytes / range.extent * range.length;
   }
-  return Shrunk{body.allocate(uint8, bytes), ranges};
+  Buffer* part = body.allocate(uint8, bytes);
+  part->is_masked = whole->is_masked;
+  return Shrunk{part, ranges};
+}
+
+/// Lets a stage write its tile over one that it is the last to read.
+void reuse_tiles(const std::vector<Stage>& stages,
+                 std::unordered_map<const Buffer*, Shrunk>& shrunk) {
+  std::unordered_map<const Buffer*, const Stage*> first_user;
+  std::unordered_map<const Buffer*, const Stage*> last_user;
+  for (const Stage& stage : stages) {
+    for (const Access& access : accesses_of(stage.sweep)) {
+      first_user.try_emplace(access.buffer, &stage);
+      last_user[access.buffer] = &stage;
+    }
+  }
+  for (const Stage& stage : stages) {
+    for (const Buffer* fresh : stage.writes()) {
+      if (!shrunk.contains(fresh) || first_user[fresh] != &stage) continue;
+      for (const Buffer* old : stage.reads()) {
+        const bool is_free = shrunk.contains(old) && last_user[old] == &stage &&
+                             old->bytes == fresh->bytes &&
+                             shrunk[old].ranges == shrunk[fresh].ranges;
+        if (!is_free || !can_overwrite(stage, old, fresh)) continue;
+        shrunk[fresh].buffer = shrunk[old].buffer;
+        shrunk[fresh].buffer->is_masked |= fresh->is_masked;
+        last_user[old] = nullptr;
+        break;
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -235,7 +278,8 @@ void emit_alone(Block& block, const Stage& stage, const Machine& machine, const 
   };
   if (share_ordered_axis(block, stage, machine, {machine.threads, share})) return;
   if (stage.kind == Stage::Kind::contraction &&
-      !reduction_cut(stage, cycles_of(stage, machine) / 8, machine.cores)) {
+      (has_wide_weights(stage, machine, ahead) ||
+       !reduction_cut(stage, cycles_of(stage, machine) / 8, machine.cores))) {
     emit_work(block, stage, stage.sweep, machine, {machine.threads, ahead});
   } else {
     emit_tiles(block, stage, machine, true);
@@ -250,6 +294,8 @@ void emit_group(Block& block, const std::vector<Stage>& stages, const Group& gro
   const std::vector<Cut> cuts =
       map_each(group.axes, [](const SharedAxis& axis) { return Cut{axis.extent, axis.block}; });
 
+  const Indices counts = map_each(cuts, &Cut::count);
+  const Index tiles = std::reduce(counts.begin(), counts.end(), Index(1), std::multiplies());
   for_each_tile(block, cuts, group.parallel, [&](Block& body, const Indices& tile) {
     Digits digits = digits_of(stages, group, inner);
     std::unordered_map<const Buffer*, Shrunk> shrunk;
@@ -260,6 +306,7 @@ void emit_group(Block& block, const std::vector<Stage>& stages, const Group& gro
         inner.erase(buffer);
       }
     }
+    reuse_tiles(stages, shrunk);
     Rewriter into_tile([&](const Access& access) {
       const auto found = shrunk.find(access.buffer);
       if (found == shrunk.end()) return access;
@@ -281,7 +328,8 @@ void emit_group(Block& block, const std::vector<Stage>& stages, const Group& gro
       for (size_t i = 0; i < cuts.size(); ++i) {
         cuts[i].apply(sweep.axes[group.axes[i].positions[member]], tile[i], local);
       }
-      emit_work(body, stages[member], local(sweep), machine, {1, before_tiles});
+      emit_work(body, stages[member], local(sweep), machine,
+                {1, before_tiles, {{flatten(tile, counts), tiles}}});
     }
   });
 }
