@@ -17,6 +17,8 @@ constexpr int64_t most_short_elements = 256;
 constexpr double typical_steps = 50;
 /// The price of reading an array against its order, where working along a short axis costs 1.
 constexpr double turning_price = 2;
+/// The same for looking up a row one element at a time.
+constexpr double lookup_price = 8;
 
 /// The last long axis, if some short ones follow it.
 std::optional<int> long_axis(const Extents& shape) {
@@ -62,7 +64,11 @@ class Ballot {
         vote(node.operands[0], -4 * turning_price * times);
         vote(node.result(), -4 * turning_price * times);
       } else if (moves_rows(node)) {
-        vote(node.operands[0], -turning_price * times);
+        const Value rows = node.op.is<Gather>() ? node.result() : node.operands.back();
+        const double visits = static_cast<double>(rows.type().size().value_or(0)) /
+                              static_cast<double>(node.operands[0].type().size().value());
+        vote(node.operands[0], -lookup_price * visits * times);
+        vote(rows, -lookup_price * times);
       } else if (mixes_axes(node)) {
         for (const Value value : joined(node.operands, node.results())) vote(value, times);
       }

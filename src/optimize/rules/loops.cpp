@@ -191,26 +191,15 @@ Values counted_while(const While& loop, const Node& node) {
   return CountedLoop(loop, node, *steps).emit_scan();
 }
 
-/// A few elementwise steps over large arrays, such as the rounds of a hash or of a binary search,
-/// fuse once unrolled.
+/// A few elementwise steps over large arrays, such as the rounds of a hash, fuse once unrolled.
 Values unroll_elementwise_loop(const Scan& scan, const Node& node) {
-  const auto looks_up = [&](const Node& inner) {
-    return inner.op.is<Gather>() &&
-           contains(std::span(scan.body->parameters()).first(scan.invariants), inner.operands[0]);
-  };
-  const bool searches =
-      std::ranges::count_if(scan.body->nodes(), looks_up) == 1 &&
-      std::ranges::all_of(node.types, [](const Type& type) { return is_integer(type.dtype); });
-  const int64_t most_steps = searches ? 24 : 8;
+  constexpr int64_t most_steps = 8;
   constexpr int64_t most_nodes = 1000;
-  const int64_t fewest_elements = searches ? 1024 : 4096;
+  constexpr int64_t fewest_elements = 4096;
   const int64_t steps = scan.length.value_or(most_steps + 1);
-  const auto is_large = [&](const Type& type) {
-    return type.size().value_or(0) >= fewest_elements;
-  };
+  const auto is_large = [](const Type& type) { return type.size().value_or(0) >= fewest_elements; };
   const auto fuses = [&](const Node& inner) {
     if (is_elementwise(inner.op) || inner.op.is<Parameter, Constant, Broadcast>()) return true;
-    if (searches && (looks_up(inner) || inner.op.is<Reshape, Bitcast>())) return true;
     return inner.op.is<Slice, DynamicSlice, Reshape>() && !is_large(inner.operands[0].type());
   };
   const bool only_carries = std::ssize(node.operands) == scan.invariants + scan.carries &&
