@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernel/analysis.h"
+#include "target/cpu/phases.h"
 #include "target/cpu/prefix.h"
 #include "target/cpu/product.h"
 #include "target/cpu/reduce.h"
@@ -40,6 +41,10 @@ class Vectorizer {
     if (whole.is_prefix) return run_prefix(block, whole, hardware_);
     whole = unroll_short_rows(coalesce(std::move(whole)));
     if (volume(whole.axes) == 0) return;
+    if (std::vector<Sweep> phases = split_phases(whole); !phases.empty()) {
+      for (Sweep& part : phases) sweep(block, std::move(part));
+      return;
+    }
     Lanes lanes = choose_lanes(whole, hardware_);
     if (whole.reductions.empty()) follow_pieces(whole, lanes);
     const Schedule plan = schedule(whole, lanes, hardware_);
