@@ -1,10 +1,10 @@
 #include "optimize/one_hot_products.h"
 
 #include <map>
-#include <unordered_map>
 
 #include "ir/axes.h"
 #include "ir/build.h"
+#include "optimize/guard.h"
 #include "optimize/rewrite.h"
 #include "optimize/rules/match.h"
 #include "optimize/simplify.h"
@@ -130,10 +130,8 @@ struct HotRows {
     const Value one = full_like(found[2], 1);
     weight = found[0];
     place = select(compare(Comparison::eq, found[2], one), found[1], -one);
-    are_single = everywhere(compare(Comparison::le, found[2], one));
+    are_single = and_all(scalar(bool_, 1), compare(Comparison::le, found[2], one));
   }
-
-  static Value everywhere(Value holds) { return reduce(and_, holds, axis_range(0, holds.rank())); }
 
   Value weight;
   /// It is -1 in a row of zeros.
@@ -141,59 +139,17 @@ struct HotRows {
   Value are_single;
 };
 
-/// Copies values into a branch, along with the ops that make large arrays out of small ones.
-class Closure {
- public:
-  explicit Closure(Values operands) : operands_(std::move(operands)) {}
-
-  const Values& operands() const { return operands_; }
-
-  void capture(Value x) {
-    if (contains(operands_, x) || contains(copied_, x)) return;
-    if (!x.node->op.is<Iota, Constant, Broadcast>() && !hot_axis(x)) return operands_.push_back(x);
-    for (const Value operand : x.node->operands) capture(operand);
-    copied_.push_back(x);
-  }
-
-  using Inside = std::unordered_map<Value, Value>;
-
-  Region branch(const std::function<Value(Inside&)>& body) const {
-    return build(types_of(operands_), [&](const Values& parameters) {
-      Inside inside;
-      for (size_t i = 0; i < parameters.size(); ++i) inside[operands_[i]] = parameters[i];
-      for (const Value x : copied_)
-        inside[x] =
-            emit_all(x.node->op, map_each(x.node->operands, [&](Value y) { return inside[y]; }))[0];
-      return Values{body(inside)};
-    });
-  }
-
- private:
-  Values operands_;
-  Values copied_;
-};
-
-/// The sparse form, a function of weights, places and `factors`, if it is exact; else the dense
-/// one.
-Value guarded(Value hot, int axis, const Values& factors,
-              const std::function<Value(const Values&)>& sparse,
-              const std::function<Value(Value hot, const Values& factors)>& dense) {
+/// The sparse form, a function of weights, places and `factors`, if it is exact. Else the dense
+/// one, a function of the hot array and `factors`.
+Value sparse_if_exact(Value hot, int axis, const Values& factors,
+                      const std::function<Value(const Values&)>& sparse,
+                      const std::function<Value(const Values&)>& dense) {
   const HotRows rows(hot, axis);
   Value is_exact = rows.are_single;
-  for (const Value factor : factors)
-    is_exact = binary(and_, is_exact, HotRows::everywhere(unary(UnaryKind::is_finite, factor)));
-  Closure closure(joined(Values{rows.weight, rows.place}, factors));
-  const Values given = closure.operands();
-  closure.capture(hot);
-  const auto each = [](Closure::Inside& inside, const Values& values) {
-    return map_each(values, [&](Value x) { return inside[x]; });
-  };
-  const Case choice{{
-      closure.branch(
-          [&](Closure::Inside& inside) { return dense(inside[hot], each(inside, factors)); }),
-      closure.branch([&](Closure::Inside& inside) { return sparse(each(inside, given)); }),
-  }};
-  return emit_all(choice, joined(Values{convert(is_exact, int32)}, closure.operands()))[0];
+  for (const Value factor : factors) is_exact = and_finite(is_exact, factor);
+  return guarded(is_exact, {joined(Values{rows.weight, rows.place}, factors), sparse},
+                 {joined(Values{hot}, factors), dense},
+                 [](Value x) { return hot_axis(x).has_value(); });
 }
 
 /// An array whose axes are named by their places in a product.
@@ -318,10 +274,9 @@ Value sparse_product(const Dot& dot, const Values& operands, int side) {
                       arithmetic_type(dot.dtype));
     return convert(terms.total(axis_range(0, result.rank()), result.shape), dot.dtype);
   };
-  return guarded(operands[side], axis, {operands[1 - side]}, sparse,
-                 [&](Value hot, const Values& x) {
-                   return side == 0 ? emit(dot, hot, x[0]) : emit(dot, x[0], hot);
-                 });
+  return sparse_if_exact(operands[side], axis, {operands[1 - side]}, sparse, [&](const Values& x) {
+    return side == 0 ? emit(dot, x[0], x[1]) : emit(dot, x[1], x[0]);
+  });
 }
 
 /// A sum of a product's elements, weighted by an array that is one-hot along a summed axis. It is
@@ -369,8 +324,8 @@ Value sampled_product(const Reduce& op, const Sample& sample) {
                       dot.dtype);
     return terms.total(pick(sample.labels, kept), pick(sample.hot.shape(), kept));
   };
-  return guarded(sample.hot, sample.axis, factors, sparse, [&](Value hot, const Values& x) {
-    return sum(hot * transpose(emit(dot, x[0], x[1]), sample.labels), op.axes);
+  return sparse_if_exact(sample.hot, sample.axis, factors, sparse, [&](const Values& x) {
+    return sum(x[0] * transpose(emit(dot, x[1], x[2]), sample.labels), op.axes);
   });
 }
 

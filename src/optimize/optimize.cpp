@@ -12,6 +12,7 @@
 #include "optimize/sort_scatters.h"
 #include "optimize/split_batches.h"
 #include "optimize/split_spectra.h"
+#include "optimize/table_products.h"
 #include "optimize/thread_effects.h"
 
 namespace gx::optimize {
@@ -35,6 +36,7 @@ ir::Region optimize(ir::Region graph, const Observer& observer, const Hardware& 
       {"expand-complex", expand_complex},  // After decompose, so it meets only one contraction.
       {"simplify", simplify},
       {"skip-one-hot-zeros", skip_one_hot_zeros},
+      {"multiply-tables", multiply_tables},
       {"sort-scatters", sort_scatters},
       {"hoist-invariants", hoist_invariants},  // After simplify, which finds the invariant carries.
       {"split-batches", [&](const ir::Region& whole) { return split_batches(whole, hardware); }},

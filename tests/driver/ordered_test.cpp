@@ -109,6 +109,56 @@ TEST(Scatter, UpdatesALargeArrayInParts) {
   expect_right(graph, arguments);
 }
 
+TEST(Interleaving, FillsRowsOfOddLength) {
+  const Region graph = build(Types{{float32, {5, 70}}, {float32, {5, 69}}}, [](const Values& x) {
+    return Values{pad_axis(x[0], 1, {0, 0, 1}) + pad_axis(x[1], 1, {1, 1, 1}),
+                  pad_axis(x[0], 0, {2, 1, 2}, 7)};
+  });
+  expect_right(graph, test::whole_numbers(*graph));
+}
+
+/// The three products of a layer over the edges of a graph, and a sum of another layer's outputs.
+Region edge_products() {
+  const Types types = {{float32, {23, 21}},  {float32, {211, 2}}, {float32, {44, 25}},
+                       {float32, {211, 25}}, {float32, {44}},     {int32, {211, 1}}};
+  return build(types, [&](const Values& x) {
+    const IndexMap by_row{{1}, {0}, {0}};
+    const Value rows = emit(Gather{by_row, {1, 21}}, x[0], x[5]);
+    const Value edge = reshape(x[5], {211});
+    const Value is_inside = insert_axis(compare(Comparison::ge, edge, full_like(edge, 0)), 1, 21);
+    const Value inputs = concatenate({rows, x[1], select(is_inside, rows, full_like(rows, 5))}, 1);
+    const auto received = [&](Value sent) {
+      return emit(Scatter{by_row, combiner(add, float32)}, zeros({float32, {23, sent.shape()[1]}}),
+                  x[5], sent);
+    };
+    const Value back = emit(Dot{{}, {}, {1}, {1}}, x[3], x[2]);
+    const Value layer = emit(Dot{{}, {}, {1}, {1}}, x[3], -x[2]) + insert_axis(x[4], 0, 211);
+    return Values{emit(Dot{{}, {}, {1}, {0}}, inputs, x[2]),
+                  emit(Dot{{}, {}, {0}, {0}}, x[3], inputs), received(slice_axis(back, 1, {0, 21})),
+                  slice_axis(back, 1, {21, 23}), received(layer)};
+  });
+}
+
+TEST(TableProducts, AgreeWithThoseOverTheEntries) {
+  const Region graph = edge_products();
+  const Region optimized = optimize::optimize(graph);
+  EXPECT_EQ(std::ranges::count_if(optimized->nodes(),
+                                  [](const Node& node) { return node.op.is<Case>(); }),
+            4);
+  Literals arguments = test::whole_numbers(*graph);
+  std::mt19937_64 engine(1);
+  const auto with_indices = [&](double low, double high) {
+    arguments[5] = test::random_literal(arguments[5].type(), engine, {low, high});
+    // The tolerance lets a sum leave out its initial zero.
+    EXPECT_TRUE(test::near(test::Compiled{}(graph, arguments), evaluate(*graph, arguments),
+                           {.absolute = 1e-9}));
+  };
+  with_indices(0, 22);
+  with_indices(-3, 26);
+  for (const int table : {0, 2, 4}) arguments[table].elements<float>()[5] = INFINITY;
+  with_indices(0, 11);
+}
+
 /// Sends tokens to slots of experts and back, and takes the gradient of the weights.
 Region dispatch_and_combine(int64_t choices) {
   const Types types = {{int32, {choices, 50, 3}}, {float32, {50, 3}}, {float32, {50, 45}}};
