@@ -34,6 +34,7 @@ _PRIVATE_NAMES = {
         "lower_jaxpr_to_module",
         "set_sharding",
     ],
+    "jax._src.interpreters.pxla": ["MeshComputation"],
     "jax._src.lax.lax": ["_ragged_dot_general_lower"],
     "jax._src.pjit": ["_pjit_call_impl_python", "_run_python_pjit"],
     "jax._src.source_info_util": ["register_exclusion"],
@@ -222,10 +223,20 @@ def _lower_ragged_dot(
     return _private("lax")._ragged_dot_general_lower(ctx, *operands, **parameters)
 
 
+def _lower_pallas_call(rule: Callable[..., Any], *arguments: Any, **parameters: Any) -> Any:
+    if not parameters["interpret"]:
+        raise ValueError(
+            "Gradix cannot run a Pallas kernel; write it in jax.numpy, which Gradix fuses, or pass "
+            "interpret=True to pallas_call."
+        )
+    return rule(*arguments, **parameters)
+
+
 _ADAPTED_RULES: dict[str, Callable[..., Any]] = {
     "buffer_callback": _lower_buffer_callback,
     "call_exported": _with_cpu_artifact,
     "cond": functools.partial(_with_cpu_branch, "branches_platforms"),
+    "pallas_call": _lower_pallas_call,
     "platform_index": functools.partial(_with_cpu_branch, "platforms"),
     "ragged_dot_general": _lower_ragged_dot,
 }
@@ -299,6 +310,11 @@ def _adapt_executables() -> None:
             return original(self)
         return library.text_of(executable.client.serialize_executable(executable))
 
+    def cost_analysis(original: Callable[..., Any], self: Any) -> Any:
+        is_ours = self.compile_args["backend"].platform == PLATFORM
+        return self.compile().cost_analysis() if is_ours else original(self)
+
+    _wrap(_private("pxla").MeshComputation, "cost_analysis", cost_analysis)
     _wrap(_private("compilation_cache"), "is_cache_used", is_cache_used)
     _wrap(_private("stages").Executable, "as_text", as_text)
 

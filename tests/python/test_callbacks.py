@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.experimental import checkify, io_callback
+from jax.experimental import checkify, io_callback, pallas
 from jax.experimental.buffer_callback import buffer_callback
 from numpy.testing import assert_array_equal
 
@@ -161,3 +161,13 @@ def test_a_foreign_kernel_is_refused_with_advice(target: str, advice: str) -> No
     x = jnp.zeros(3)
     with pytest.raises(FAILURES, match=advice):
         jax.ffi.ffi_call(target, x)(x)
+
+
+def test_a_pallas_kernel_runs_only_if_it_is_interpreted() -> None:
+    def double(x: Any, out: Any) -> None:
+        out[...] = 2 * x[...]
+
+    x = jnp.arange(3.0)
+    assert_array_equal(pallas.pallas_call(double, out_shape=x, interpret=True)(x), 2 * x)
+    with pytest.raises(ValueError, match="interpret=True"):
+        pallas.pallas_call(double, out_shape=x)(x)

@@ -47,8 +47,10 @@ def test_an_unsupported_jax_is_named(damage: str, reason: str) -> None:
 
 def test_analyses_describe_the_program() -> None:
     step = jax.jit(lambda x, w: jnp.tanh(x @ w), donate_argnums=0)
-    compiled = step.lower(jnp.ones((32, 64)), jnp.ones((64, 64))).compile()
-    cost = compiled.cost_analysis()
+    lowered = step.lower(jnp.ones((32, 64)), jnp.ones((64, 64)))
+    cost = lowered.cost_analysis()
+    compiled = lowered.compile()
+    assert compiled.cost_analysis() == cost
     assert (cost["flops"], cost["transcendentals"]) == (2 * 32 * 64 * 64, 32 * 64)
     memory = compiled.memory_analysis()
     assert memory.argument_size_in_bytes == 4 * (32 + 64) * 64

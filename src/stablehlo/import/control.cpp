@@ -64,6 +64,7 @@ Values if_op(const SourceOp& op) {
 
 /// Operands: arrays, then carries. The region gives one step of each output, then the carries.
 Values scan(const SourceOp& op) {
+  if (op.operation.name != op.name) return {};  // A composite decomposes into the same loop.
   const std::vector<int64_t> segments = op.integers("operandSegmentSizes", 2, -1);
   require(segments[0] >= 0 && segments[0] <= std::ssize(op.operands), op.name,
           "must say how many of its operands are arrays");
