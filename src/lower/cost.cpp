@@ -6,6 +6,7 @@
 
 #include "kernel/analysis.h"
 #include "kernel/linalg/factorize.h"
+#include "kernel/scatter.h"
 #include "lower/digits.h"
 #include "lower/ordered.h"
 
@@ -51,7 +52,12 @@ Profile profile_of(const Stage& stage, const Machine& machine) {
   const auto product =
       stage.kind == Stage::Kind::contraction ? as_contraction(sweep) : std::nullopt;
   for (const Axis& axis : sweep.axes) {
-    profile.contiguous.push_back(is_contiguous_axis(accesses, axis));
+    // Workers that shared a scatter's short window would fight over its cache lines.
+    const bool is_window =
+        stage.kind == Stage::Kind::scatter &&
+        std::ranges::count(window_of(sweep), axis.variable, &Axis::variable) > 0 &&
+        constant_stride(sweep.stores[0].target.offset, axis.variable) < min_run;
+    profile.contiguous.push_back(is_window || is_contiguous_axis(accesses, axis));
     profile.is_row.push_back(product &&
                              std::ranges::count(product->rows, axis.variable, &Axis::variable) > 0);
   }

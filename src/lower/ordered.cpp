@@ -20,23 +20,32 @@ using namespace kernel;
 constexpr double min_part_launches = 8;
 /// A row this long sorts faster among several workers.
 constexpr int64_t min_shared_sort = 4096;
-/// A scatter's window is cut among workers only if each gets this many elements of it.
-constexpr int64_t min_window_share = 512;
+/// A run of memory is cut among workers only if each gets this many elements of it.
+constexpr int64_t min_wide_share = 512;
 /// Consecutive updates of one element wait for each other, unless they go to different copies.
 constexpr int64_t interleaved_copies = 4;
 
 int64_t whole(double count) { return static_cast<int64_t>(count); }
 
+/// How many tasks the stage has enough work for.
+int64_t worthwhile_tasks(const Stage& stage, const Machine& machine) {
+  return static_cast<int64_t>(ordered_cycles(stage, machine) / machine.launch_cycles /
+                              min_part_launches);
+}
+
 bool share_recurrence(Block& block, const Stage& stage, const Machine& machine) {
   const Sweep& sweep = stage.sweep;
-  if (!volume(sweep.all_axes()).constant()) return false;
-  const double tiles = estimated_volume(sweep.axes) / (contiguous_axis(sweep) ? min_run : 1);
-  const double worthwhile =
-      ordered_cycles(stage, machine) / machine.launch_cycles / min_part_launches;
-  const int64_t parts = std::min<int64_t>(whole(worthwhile), int64_t{4} * machine.cores);
-  if (tiles > machine.cores / 2.0 || parts < 2) return false;
-  run_in_parts(block, sweep,
-               round_up(ceil_div(sweep.reduced_axes[0].extent.estimate(), parts), min_run));
+  const int64_t length = sweep.reduced_axes[0].extent.estimate();
+  const int64_t parts = std::min(worthwhile_tasks(stage, machine), int64_t{4} * machine.cores);
+  if (!volume(sweep.all_axes()).constant() || parts < 2) return false;
+  // Strips of columns jump through memory, which only the near caches serve well.
+  const bool has_columns = contiguous_axis(sweep).has_value();
+  const bool is_far =
+      has_columns && sweep.axes.size() == 1 && length >= 2 * min_run * parts &&
+      stage.node->types[0].bytes().value_or(0) > 4 * machine.near_bytes * machine.cores;
+  const double tiles = estimated_volume(sweep.axes) / (has_columns ? min_wide_share : 1);
+  if (!is_far && (tiles > machine.cores / 2.0 || length < 2 * min_run)) return false;
+  run_in_parts(block, sweep, round_up(ceil_div(length, parts), min_run));
   return true;
 }
 
@@ -51,10 +60,9 @@ bool share_sort(Block& block, const Stage& stage, const Workers& workers) {
 
 bool share_rows(Block& block, const Stage& stage, const Machine& machine, const Workers& workers) {
   const Index rows = stage.sweep.axes[0].extent;
-  const double worthwhile =
-      ordered_cycles(stage, machine) / machine.launch_cycles / min_part_launches;
-  const int64_t length = ceil_div(
-      rows.estimate(), std::clamp<int64_t>(whole(worthwhile), 1, int64_t{16} * workers.count));
+  const int64_t parts =
+      std::clamp<int64_t>(worthwhile_tasks(stage, machine), 1, int64_t{16} * workers.count);
+  const int64_t length = ceil_div(rows.estimate(), parts);
   workers.each(block, ceil_div(rows, length), [&](Block& task, Index number) {
     Sweep part = stage.sweep;
     Rewriter local;
@@ -73,29 +81,31 @@ bool share_scatter(Block& block, const Stage& stage, const Machine& machine,
   if (!points || !array.is_static()) return false;
   const double window = estimated_volume(window_of(sweep));
   const double tiles =
-      estimated_volume(sweep.axes) / window * std::max(window / min_window_share, 1.0);
-  const double worthwhile =
-      ordered_cycles(stage, machine) / machine.launch_cycles / min_part_launches;
-  if (tiles >= machine.cores || worthwhile < 1) return false;
+      estimated_volume(sweep.axes) / window * std::max(window / min_wide_share, 1.0);
+  const int64_t worthwhile = worthwhile_tasks(stage, machine);
+  if (tiles >= machine.cores) return false;
 
   // Clearing and joining a copy is cheap beside single updates, but not beside whole windows.
   const int64_t bytes = array.bytes().value();
   const int64_t affordable =
       whole(2.0 * static_cast<double>(*points) / std::min(window, 4.0)) / array.size().value();
-  const int64_t tasks = std::min({whole(worthwhile), affordable, int64_t{machine.cores},
-                                  sweep.reduced_axes[0].extent.estimate()});
+  const int64_t tasks = std::min(
+      {worthwhile, affordable, int64_t{machine.cores}, sweep.reduced_axes[0].extent.estimate()});
   const bool can_copy =
       is_constant(sweep.reductions[0].initial) && sweep.stores[0].target.buffer->bytes == bytes;
-  if (can_copy &&
+  const int64_t owners = std::min<int64_t>(workers.count, worthwhile);
+  if (can_copy && tasks >= 1 &&
       (tasks >= std::max(2, machine.cores / 8) || affordable >= 8 * interleaved_copies)) {
     const bool interleaves = affordable >= 4 * interleaved_copies * tasks &&
                              bytes * interleaved_copies <= machine.near_bytes / 2;
     scatter_into_copies(block, sweep, tasks, interleaves ? interleaved_copies : 1, workers);
-    return true;
+  } else if (owners >= 2 && bytes > machine.near_bytes / (window < 8 ? 1 : 4)) {
+    scatter_by_owner(block, sweep, static_cast<int>(owners));
+  } else if (tiles < 2) {
+    scatter(block, sweep);
+  } else {
+    return false;
   }
-  const int64_t owners = std::min<int64_t>(workers.count, whole(worthwhile));
-  if (owners < 2 || (window < 8 && bytes <= machine.near_bytes)) return false;
-  scatter_by_owner(block, sweep, static_cast<int>(owners));
   return true;
 }
 

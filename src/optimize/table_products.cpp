@@ -234,16 +234,25 @@ Value sums_times(const Layer& layer, int64_t count, Value indices) {
   return guarded(is_exact, {quick, after}, {plain, before}, [](Value) { return false; });
 }
 
-/// The products of which scatters take some columns, and that are used only through slices.
+/// The products that are used only through slices, and of which at most half is left once scatters
+/// have taken their columns.
 std::unordered_set<const Node*> split_products(const Graph& graph) {
+  ValueMap<int64_t> columns_left(graph);
+  for (const Node& node : graph.nodes()) {
+    const bool is_scattered = scattered_layer(node.op, node.operands).has_value();
+    if (is_scattered && made_by<Slice>(node.operands[2]) != nullptr)
+      columns_left[source_of(node.operands[2])] -= width_of(node.operands[2]);
+    for (const Value operand : node.operands) {
+      if (made_by<Dot>(operand) == nullptr || !as_layer(operand)) continue;
+      const bool takes_columns = node.op.is<Slice>() && as_layer(node.result());
+      columns_left[operand] += width_of(takes_columns ? node.result() : operand);
+    }
+  }
   std::unordered_set<const Node*> products;
   for (const Node& node : graph.nodes()) {
-    if (const std::optional<Layer> layer = scattered_layer(node.op, node.operands))
-      products.insert(layer->product);
-  }
-  for (const Node& node : graph.nodes()) {
-    if (node.op.is<Slice>()) continue;
-    for (const Value operand : node.operands) products.erase(operand.node);
+    if (node.op.is<Dot>() && as_layer(node.result()) &&
+        2 * columns_left[node.result()] <= width_of(node.result()))
+      products.insert(&node);
   }
   return products;
 }

@@ -82,6 +82,18 @@ int chains_for(const Sweep& sweep, size_t axis, int64_t width, int instructions,
   return chains;
 }
 
+/// The instructions that make loaded indices into offsets, where each point has its own.
+int lookup_instructions(const Sweep& sweep) {
+  Exprs indices;
+  for (const Access& access : accesses_of(sweep)) {
+    for (const auto& [atom, coefficient] : access.offset.terms()) {
+      if ((atom->leaves & load_leaf) != 0 && depends_on(atom, sweep.all_axes().back().variable))
+        indices.push_back(atom);
+    }
+  }
+  return instruction_count(indices);
+}
+
 /// One level of a sweep, its points or its finals. Costs are in instructions.
 struct Level {
   Level(const Exprs& roots, const std::vector<Store>& writes)
@@ -182,7 +194,7 @@ Lanes choose_lanes(const Sweep& sweep, const Hardware& hardware) {
   const int fold = 2 + instruction_count(map_each(sweep.reductions, &Reduction::combined));
 
   Lanes best;
-  double least = depth * points.instructions + finals.instructions;
+  double least = depth * (points.instructions + lookup_instructions(sweep)) + finals.instructions;
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     const auto used =
         static_cast<unsigned>(std::clamp<int64_t>(axes[axis].extent.estimate(), 1, width));
