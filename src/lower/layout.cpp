@@ -6,6 +6,7 @@
 #include "ir/axes.h"
 #include "ir/factorizations.h"
 #include "lower/materialize.h"
+#include "optimize/rewrite.h"
 
 namespace gx::lower {
 namespace {
@@ -22,7 +23,6 @@ constexpr double lookup_price = 8;
 
 /// The last long axis, if some short ones follow it.
 std::optional<int> long_axis(const Extents& shape) {
-  if (!std::ranges::all_of(shape, &Extent::is_static)) return std::nullopt;
   int64_t inner = 1;
   for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
     if (shape[axis].value() > longest_short_axis)
@@ -108,6 +108,8 @@ class Ballot {
 }  // namespace
 
 Layouts::Layouts(const Graph& program) {
+  // One array's extent may be a constant in one region, and a run-time size in another.
+  if (optimize::any_node(program, optimize::has_run_time_size)) return;
   Ballot ballot;
   ballot.count(program, 1);
   for (const Value value : joined(program.parameters(), program.results()))

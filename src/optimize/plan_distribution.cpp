@@ -314,10 +314,8 @@ class Planner {
 }  // namespace
 
 std::optional<Distribution> plan_distribution(const Scan& scan) {
-  const auto is_static = [](const Node& node) {
-    return std::ranges::all_of(node.types, &Type::is_static);
-  };
-  if (scan.length.value_or(0) < fewest_steps || !std::ranges::all_of(scan.body->nodes(), is_static))
+  if (scan.length.value_or(0) < fewest_steps ||
+      std::ranges::any_of(scan.body->nodes(), has_run_time_size))
     return std::nullopt;
   return Planner(scan).run();
 }

@@ -73,6 +73,11 @@ bool any_node(const Graph& graph, bool (*test)(const Node&)) {
   });
 }
 
+bool has_run_time_size(const Node& node) {
+  return !std::ranges::all_of(node.types, &Type::is_static) ||
+         (node.op.is<Scan>() && !node.op.as<Scan>()->length.is_static());
+}
+
 bool commutes_with_sum(const Node& node) {
   return node.op.is<Transpose, Reshape, Reverse>() || node.op == Op(Unary{UnaryKind::negate});
 }

@@ -33,6 +33,8 @@ ir::Region replace_ops(const ir::Region& graph, bool (*matches)(const ir::Node&)
 /// Whether some node of the graph, or of a region at any depth, satisfies `test`.
 bool any_node(const ir::Graph& graph, bool (*test)(const ir::Node&));
 
+bool has_run_time_size(const ir::Node& node);
+
 /// Whether each element of the result depends only on the operands' elements at the same index.
 inline bool is_elementwise(const ir::Op& op) {
   return op.is<ir::Unary, ir::Binary, ir::Compare, ir::Select, ir::Convert>();

@@ -130,11 +130,6 @@ class Splitter {
   ValueMap<bool> used_outside_;
 };
 
-bool has_run_time_size(const Node& node) {
-  return !std::ranges::all_of(node.types, &Type::is_static) ||
-         (node.op.is<Scan>() && !node.op.as<Scan>()->length.is_static());
-}
-
 Region split(Region graph, const Hardware& hardware) {
   using enum ParallelAxes::Sums;
 

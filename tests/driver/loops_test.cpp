@@ -139,6 +139,11 @@ TEST(Loops, StepTheInsideOfAGrid) {
   });
 }
 
+TEST(Loops, AgreeWithTheirCallerOnALayoutWhenSizesComeAtRunTime) {
+  const auto program = test::random_program(521, {.elements = 200});
+  EXPECT_TRUE(test::agrees(program, test::Compiled{.symbolic = true}));
+}
+
 /// The program's results, as one example of a batch has them. The others are strangers.
 Literals run_in_a_batch(const Region& graph, const Literals& arguments) {
   std::mt19937_64 engine(graph->nodes().size());

@@ -35,15 +35,18 @@ Expr cos_of(const Angle& angle) {
 
 Expr tan_of(const Angle& angle) { return sin_of(angle) / cos_of(angle); }
 
-Expr of_any_angle(Expr (*function)(const Angle&), Expr x) {
-  return rarely(is_huge_angle(x), function(reduce_huge_angle(x)), function(reduce_angle(x)));
+Angle angle_of(Expr x) {
+  const Angle huge = reduce_huge_angle(x);
+  const Angle usual = reduce_angle(x);
+  return {rarely(is_huge_angle(x), huge.quadrant, usual.quadrant),
+          rarely(is_huge_angle(x), huge.rest, usual.rest)};
 }
 
 }  // namespace
 
-Expr sin(Expr x) { return of_any_angle(sin_of, x); }
-Expr cos(Expr x) { return of_any_angle(cos_of, x); }
-Expr tan(Expr x) { return of_any_angle(tan_of, x); }
+Expr sin(Expr x) { return sin_of(angle_of(x)); }
+Expr cos(Expr x) { return cos_of(angle_of(x)); }
+Expr tan(Expr x) { return tan_of(angle_of(x)); }
 
 // The angle within the first octant, then mirrored into place.
 Expr atan2(Expr y, Expr x) {

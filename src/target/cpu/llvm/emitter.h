@@ -50,7 +50,7 @@ class Emitter {
   }
   llvm::Value* compute(kernel::Expr x);
   llvm::Value* linear(kernel::Expr x, llvm::Type* type);
-  llvm::Value* rarely(kernel::Expr x, llvm::Type* type);
+  llvm::Value* rarely(kernel::Expr x);
   llvm::Value* lane_numbers();
 
   llvm::Value* load(const kernel::Access& access);
@@ -68,6 +68,8 @@ class Emitter {
   Inputs inputs_;
   Scopes scopes_;
   llvm::DenseMap<const kernel::ExprNode*, llvm::Value*> variables_;
+  /// What the statement stores.
+  kernel::Exprs roots_;
   kernel::Index lane_;
   /// Vectors are `width_` long, a power of two, of which the first `lanes_` count.
   int lanes_ = 1;

@@ -210,6 +210,7 @@ Value* Emitter::stored_form(Expr x) {
 }
 
 void Emitter::store(const std::vector<Store>& stores) {
+  roots_ = roots_of(stores);
   const std::vector<Access> targets = map_each(stores, &Store::target);
   std::vector<std::pair<Footprint, Value*>> ready;
   for (const auto& [target, value] : stores) {

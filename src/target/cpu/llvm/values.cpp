@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernel/analysis.h"
 #include "target/cpu/llvm/arithmetic.h"
 #include "target/cpu/llvm/emitter.h"
 
@@ -50,6 +51,7 @@ void Emitter::begin_statement(const Axis* lane) {
   lane_ = lane != nullptr ? lane->variable : 0;
   lanes_ = lane != nullptr ? static_cast<int>(*lane->extent.constant()) : 1;
   width_ = static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes_)));
+  roots_.clear();
   scopes_.begin_statement(lane_.constant() ? Expr() : lane_.expr());
 }
 
@@ -103,7 +105,7 @@ Value* Emitter::compute(Expr x) {
     return varying ? vector_of(element) : element;
   };
   if (x->kind == ExprKind::linear) return linear(x, type_of(x));
-  if (x->kind == ExprKind::rarely) return rarely(x, type_of(x));
+  if (x->kind == ExprKind::rarely) return rarely(x);
   if (x->kind == ExprKind::from_lane) {
     Value* lanes = vector(x->operands[0]);
     return builder_.CreateShuffleVector(lanes, lanes,
@@ -136,8 +138,24 @@ Value* Emitter::linear(Expr x, llvm::Type* type) {
   return sum;
 }
 
-Value* Emitter::rarely(Expr x, llvm::Type* type) {
-  Value* usual = value(x->operands[2], type);
+// The choices of one statement that turn on the same condition share one branch, and its work. None
+// of them may be made from another.
+Value* Emitter::rarely(Expr x) {
+  const Scopes::Facts own = scopes_.facts(x);
+  Exprs choices = {x};
+  walk(roots_, [&](Expr y) {
+    const bool is_sibling =
+        y != x && y->kind == ExprKind::rarely && y->operands[0] == x->operands[0];
+    if (is_sibling && scopes_.facts(y).level == own.level &&
+        scopes_.facts(y).varying == own.varying)
+      choices.push_back(y);
+    return true;
+  });
+  const auto operand = [&](Expr y, int side) {
+    llvm::Type* element = element_type(y.dtype());
+    return value(y->operands[side], own.varying ? vector_of(element) : element);
+  };
+  const std::vector<Value*> usual = map_each(choices, [&](Expr y) { return operand(y, 2); });
   Value* condition = natural(x->operands[0]);
   Value* any = condition->getType()->isVectorTy() ? builder_.CreateOrReduce(condition) : condition;
 
@@ -147,17 +165,22 @@ Value* Emitter::rarely(Expr x, llvm::Type* type) {
   builder_.CreateCondBr(any, branch, after,
                         llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
   builder_.SetInsertPoint(branch);
-  Value* mixed = nullptr;
-  scopes_.conditionally(
-      [&] { mixed = builder_.CreateSelect(condition, value(x->operands[1], type), usual); });
+  std::vector<Value*> mixed;
+  scopes_.conditionally([&] {
+    for (size_t i = 0; i < choices.size(); ++i)
+      mixed.push_back(builder_.CreateSelect(condition, operand(choices[i], 1), usual[i]));
+  });
   llvm::BasicBlock* branch_end = builder_.GetInsertBlock();
   builder_.CreateBr(after);
 
   builder_.SetInsertPoint(after);
-  llvm::PHINode* result = builder_.CreatePHI(type, 2);
-  result->addIncoming(usual, before);
-  result->addIncoming(mixed, branch_end);
-  return result;
+  for (size_t i = 0; i < choices.size(); ++i) {
+    llvm::PHINode* result = builder_.CreatePHI(usual[i]->getType(), 2);
+    result->addIncoming(usual[i], before);
+    result->addIncoming(mixed[i], branch_end);
+    mixed[i] = scopes_.place(choices[i].node(), nullptr, own.level, [&] { return result; });
+  }
+  return mixed[0];
 }
 
 }  // namespace gx::cpu
