@@ -8,6 +8,7 @@
 #include "optimize/inline_calls.h"
 #include "optimize/one_hot_products.h"
 #include "optimize/orient_products.h"
+#include "optimize/recompute_residuals.h"
 #include "optimize/simplify.h"
 #include "optimize/sort_scatters.h"
 #include "optimize/split_batches.h"
@@ -39,6 +40,7 @@ ir::Region optimize(ir::Region graph, const Observer& observer, const Hardware& 
       {"multiply-tables", multiply_tables},
       {"sort-scatters", sort_scatters},
       {"hoist-invariants", hoist_invariants},  // After simplify, which finds the invariant carries.
+      {"recompute-residuals", recompute_residuals},
       {"split-batches", [&](const ir::Region& whole) { return split_batches(whole, hardware); }},
       {"distribute-loops",
        distribute_loops},                    // After split-batches, when each step's size is final.

@@ -94,6 +94,22 @@ TEST(Loops, SplitABatchAndAddUpWhatIsSummedOverIt) {
   checked(types, [](const Values& x) { return recurrent(x, true, x[0]); });
 }
 
+TEST(Loops, WorkOutResidualsThatFollowFromOthers) {
+  const Region graph = build(Types{f32({400})}, [](const Values& x) {
+    const Values forward = scan(100, {}, x, {}, [](const Values& y) {
+      const Value next = tanh(y[0]);
+      return Values{next, next, full_like(next, 1) - next};
+    });
+    return scan(
+        100, {}, x, {forward[1], forward[2]},
+        [](const Values& y) { return Values{y[0] * y[2] + y[1]}; }, true);
+  });
+  const Literals arguments = test::whole_numbers(*graph);
+  EXPECT_TRUE(
+      test::near(test::Compiled{}(graph, arguments), evaluate(*graph, arguments), {1e-4, 1e-4}));
+  EXPECT_LT(driver::compile(graph, {})->image().arena_bytes.value(), 400 * 100 * 4 * 3 / 2);
+}
+
 TEST(Loops, DoNotSplitABatchWhoseExamplesMeet) {
   checked({f32({64}), f32({64})}, [](const Values& x) {
     const Value start = x[0] + x[1];
