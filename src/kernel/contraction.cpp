@@ -18,9 +18,7 @@ constexpr double min_shared_cycles = 8000;
 /// With at most this many rows, the right side is used too few times to be worth staging.
 constexpr int64_t few_rows = 32;
 constexpr int64_t strip_height = 48;
-/// Masked blocks of this length are looked for along an axis of at least the second.
-constexpr int64_t mask_block = 64;
-constexpr int64_t min_masked_extent = 192;
+
 /// The bytes of each row, and of a block of rows, that one pass takes. They stay in the first
 /// cache.
 constexpr int64_t pass_bytes = 2048;
@@ -118,7 +116,7 @@ class Generator {
     };
     const double left_cycles = line_cycles(left_, along && !left_.runs_along_depth());
     const double right_cycles = line_cycles(right_, right_.runs_along_depth() != along);
-    return multiply_cycles() * (skips_zeros() ? 0.6 : 1) +
+    return multiply_cycles() * (is_masked(left_) ? 0.6 : 1) +
            (left_stays() ? 0 : lines(rows(), depth()) * left_cycles) +
            (right_stays() || versions_ahead(place) ? 0 : lines(depth(), columns()) * right_cycles) +
            (output_turned_ ? lines(rows(), columns()) * turn_cycles : 0);
@@ -282,11 +280,6 @@ class Generator {
     return tile && tile->column_stride == 1 ? tile : std::nullopt;
   }
 
-  static Tile part_of(Tile tile, Index row, Index column) {
-    tile.origin.offset = tile.origin.offset + row * tile.row_stride + column * tile.column_stride;
-    return tile;
-  }
-
   Tile right_tile(Block& block, const Operand& part, Index word, Index column) const {
     if (staged_right_) return part_of(*staged_right_, word, column / format_.columns);
     std::optional<Tile> tile = right_stays() ? in_place(part, format_) : std::nullopt;
@@ -335,6 +328,8 @@ class Generator {
       sums = allocate_tile(block, format_.sum, height, column_blocks_.size);
     }
 
+    const std::optional<Expr> used =
+        format_.runs_along_depth ? std::nullopt : condition_of_use(finals_, sum_, right_.free);
     // A depth of zero still takes one pass, which writes the zeros.
     const Index passes = max(depth_blocks_.count(), 1);
     block.loop(passes, [&](Block& pass_body, Index pass) {
@@ -352,7 +347,10 @@ class Generator {
         const Index row = first_row + strips.origin(strip);
         const Index height = strips.extent_of(strip);
         const auto [skipped, kept] =
-            needed_depth(body, left.free_part(row, height), right, first_k, length);
+            is_masked(left_)
+                ? needed_depth(body, left.free_part(row, height).depth_part(first_k, length),
+                               right.depth_part(first_k, length), format_)
+                : Stretch{0, length};
         const Tile a =
             listed
                 ? Tile{.origin = listed->origin,
@@ -362,10 +360,22 @@ class Generator {
                 : left_tile(body, left.free_part(row, height).depth_part(first_k + skipped, kept),
                             strip_rows);
         const Tile c = part_of(sums, one_pass && !output ? 0 : strips.origin(strip), 0);
-        multiply_where_used(body,
-                            {format_, a, part_of(b, skipped / format_.group, 0), c, height, width,
-                             words_of(kept, format_), 0 < pass, !right_stays()},
-                            at_batch, row, first_column);
+        const Product product{format_,
+                              a,
+                              part_of(b, skipped / format_.group, 0),
+                              c,
+                              height,
+                              width,
+                              words_of(kept, format_),
+                              0 < pass,
+                              !right_stays()};
+        if (used) {
+          const Operand mask{at_batch(*used), left_.free, right_.free};
+          multiply_where_used(body, product,
+                              mask.free_part(row, height).depth_part(first_column, width));
+        } else {
+          body.add(product);
+        }
         if (output) return;
         // This loop runs once after the last pass, and not at all after the others.
         body.loop(pass - passes + 2, [&](Block& last, Index) {
@@ -373,40 +383,6 @@ class Generator {
         });
       });
     });
-  }
-
-  bool skips_zeros() const { return depth() >= min_masked_extent && is_masked(left_); }
-
-  /// How much of a pass's depth a strip can skip at its start, and how much it then needs.
-  std::pair<Index, Index> needed_depth(Block& block, const Operand& strip, const Operand& right,
-                                       Index first, Index length) const {
-    if (!skips_zeros()) return {0, length};
-    const int64_t size = std::lcm(mask_block, int64_t{format_.group} * std::max(format_.depth, 16));
-    const auto [start, count] = nonzero_stretch(block, strip.depth_part(first, length),
-                                                right.depth_part(first, length), size);
-    return {start * size, max(min(count * size, length - start * size), 0)};
-  }
-
-  /// Adds the product, less the panels at either end whose sums the finals discard.
-  void multiply_where_used(Block& block, const Product& product, Rewriter at_batch, Index row,
-                           Index column) const {
-    const auto used = columns() >= min_masked_extent && !format_.runs_along_depth
-                          ? condition_of_use(finals_, sum_, right_.free)
-                          : std::nullopt;
-    if (!used) return block.add(product);
-    const auto multiply = [&](Index first_panel, Index columns) {
-      Product part = product;
-      part.b = part_of(product.b, 0, first_panel);
-      part.c = part_of(product.c, 0, first_panel * format_.columns);
-      part.columns = columns;
-      if (columns != 0) block.add(std::move(part));
-    };
-    const Operand mask{at_batch(*used), left_.free, right_.free};
-    const auto [start, count] =
-        used_stretch(block, mask.free_part(row, product.rows).depth_part(column, product.columns),
-                     format_.columns);
-    multiply(start, count * format_.columns);
-    multiply(product.columns / format_.columns, product.columns % format_.columns);
   }
 
   Sweep epilogue(const std::vector<Store>& finals, const Tile& sums, Index row, Index height,

@@ -1,6 +1,7 @@
 #include "kernel/masks.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernel/analysis.h"
 #include "kernel/elementwise.h"
@@ -9,6 +10,9 @@
 namespace gx::kernel {
 namespace {
 
+constexpr int64_t depth_block = 64;
+/// A shorter axis has too few blocks to pay for the search.
+constexpr int64_t shortest_axis = 192;
 constexpr int most_condition_instructions = 12;
 
 bool mentions(const Exprs& roots, const std::function<bool(Expr)>& test) {
@@ -29,7 +33,8 @@ Expr total(Block& block, const Operand& terms) {
   return load(result);
 }
 
-/// Drops from both ends the blocks in which all of the operands add up to zero.
+/// The blocks that remain when those in which each operand adds up to zero are dropped from both
+/// ends.
 Stretch trim(Block& block, const std::vector<Operand>& operands, Index count, int64_t size) {
   const Buffer* ends = block.allocate(int64, 2);
   const Access first{ends, int64, 0};
@@ -63,6 +68,7 @@ Expr widened(Expr x) { return convert(arithmetic_type(x.dtype()), x); }
 
 std::optional<Expr> condition_of_use(const std::vector<Store>& finals, Expr sum,
                                      const Axis& columns) {
+  if (columns.extent.estimate() < shortest_axis) return std::nullopt;
   const auto is_sum = [&](Expr x) { return x == sum; };
   const auto is_number = [](Expr x) { return is_float(x.dtype()); };
   std::optional<Expr> found;
@@ -83,25 +89,38 @@ std::optional<Expr> condition_of_use(const std::vector<Store>& finals, Expr sum,
   return found;
 }
 
-Stretch used_stretch(Block& block, const Operand& used, int64_t block_size) {
-  const Expr count = select(used.element, constant(float32, 1), constant(float32, 0));
-  const Index blocks = used.depth.extent / block_size;
-  return trim(block, {Operand{count, used.free, used.depth}.depth_part(0, blocks * block_size)},
-              blocks, block_size);
+void multiply_where_used(Block& block, const Product& product, const Operand& used) {
+  const int width = product.format.columns;
+  const auto multiply = [&](Index first_panel, Index columns) {
+    Product part = product;
+    part.b = part_of(product.b, 0, first_panel);
+    part.c = part_of(product.c, 0, first_panel * width);
+    part.columns = columns;
+    if (columns != 0) block.add(std::move(part));
+  };
+  const Index panels = product.columns / width;
+  const Operand uses{select(used.element, constant(float32, 1), constant(float32, 0)), used.free,
+                     used.depth};
+  const auto [first, count] = trim(block, {uses.depth_part(0, panels * width)}, panels, width);
+  multiply(first, count * width);
+  multiply(panels, product.columns % width);
 }
 
 bool is_masked(const Operand& operand) {
-  return std::ranges::any_of(loads_in({operand.element}), [&](const Access& access) {
-    return access.buffer->is_masked && depends_on(access.offset, operand.depth.variable);
-  });
+  return operand.depth.extent.estimate() >= shortest_axis &&
+         std::ranges::any_of(loads_in({operand.element}), [&](const Access& access) {
+           return access.buffer->is_masked && depends_on(access.offset, operand.depth.variable);
+         });
 }
 
-Stretch nonzero_stretch(Block& block, const Operand& left, const Operand& right,
-                        int64_t block_size) {
-  return trim(block,
-              {{abs(widened(left.element)), left.free, left.depth},
-               {widened(right.element) * 0.0, right.free, right.depth}},
-              ceil_div(left.depth.extent, block_size), block_size);
+Stretch needed_depth(Block& block, const Operand& left, const Operand& right,
+                     const ProductFormat& format) {
+  const int64_t size = std::lcm(depth_block, int64_t{format.group} * std::max(format.depth, 16));
+  const auto [first, count] = trim(block,
+                                   {{abs(widened(left.element)), left.free, left.depth},
+                                    {widened(right.element) * 0.0, right.free, right.depth}},
+                                   ceil_div(left.depth.extent, size), size);
+  return {first * size, max(min(count * size, left.depth.extent - first * size), 0)};
 }
 
 }  // namespace gx::kernel

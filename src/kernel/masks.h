@@ -8,25 +8,23 @@
 // found as the program runs, from both ends of an axis, and leaving them out changes no bit.
 namespace gx::kernel {
 
-/// A stretch of an axis that starts at a whole block.
-struct Stretch {
-  Index first_block;
-  Index blocks;
-};
-
-/// A simple condition on the rows and `columns`, where alone the finals use the sum, if there is
-/// one.
+/// A simple condition on the rows and on many `columns`, where alone the finals use the sum.
 std::optional<Expr> condition_of_use(const std::vector<Store>& finals, Expr sum,
                                      const Axis& columns);
 
-/// The whole blocks of `used.depth` outside which `used.element`, a bool, never holds.
-Stretch used_stretch(Block& block, const Operand& used, int64_t block_size);
+/// Adds the product, less the panels at either end in which `used`, a bool, never holds.
+void multiply_where_used(Block& block, const Product& product, const Operand& used);
 
-/// Whether the operand reads an array that a mask has filled with zeros.
+/// Whether a deep operand reads an array that a mask has filled with zeros.
 bool is_masked(const Operand& operand);
 
-/// The blocks of the depth outside which the left side is zero and the right side finite.
-Stretch nonzero_stretch(Block& block, const Operand& left, const Operand& right,
-                        int64_t block_size);
+struct Stretch {
+  Index first;
+  Index length;
+};
+
+/// The part of the depth outside which the left side is zero and the right side finite.
+Stretch needed_depth(Block& block, const Operand& left, const Operand& right,
+                     const ProductFormat& format);
 
 }  // namespace gx::kernel

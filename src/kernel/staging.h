@@ -43,6 +43,11 @@ struct Capacity {
   Extent depth;
 };
 
+inline Tile part_of(Tile tile, Index row, Index column) {
+  tile.origin.offset = tile.origin.offset + row * tile.row_stride + column * tile.column_stride;
+  return tile;
+}
+
 /// A row-major tile in a new buffer of `block`.
 Tile allocate_tile(Block& block, DType dtype, Extent rows, Extent columns);
 

@@ -8,15 +8,14 @@
 
 #include "kernel/analysis.h"
 #include "kernel/linalg/factorize.h"
+#include "lower/fuse.h"
 #include "lower/group.h"
-#include "lower/in_place.h"
 #include "lower/make_stages.h"
 #include "lower/marks.h"
-#include "lower/merge.h"
 #include "lower/parallel_map.h"
 #include "lower/plan_memory.h"
 #include "lower/tile.h"
-#include "transform/graphs.h"
+#include "lower/two_steps.h"
 
 namespace gx::lower {
 namespace {
@@ -26,37 +25,6 @@ using kernel::Block;
 using kernel::Expr;
 using kernel::Home;
 using kernel::Index;
-
-/// Loop state up to this size gets a private copy, which a target can keep in registers.
-constexpr int64_t max_private_state_bytes = 256;
-
-/// Copying less than this is not worth a body of twice the length.
-constexpr int64_t min_doubled_state_bytes = 4 << 10;
-constexpr size_t max_doubled_nodes = 500;
-
-/// The body twice in a row, with the first step's slices and then the second's.
-ir::Region two_steps(const ir::Scan& scan) {
-  const auto by_role = transform::by_role(scan, types_of(scan.body->parameters()));
-  return ir::build(transform::join(by_role.all(), by_role.steps), [&](const ir::Values& all) {
-    using transform::drop, transform::take, transform::join;
-    const size_t count = scan.body->parameters().size();
-    const ir::Values first = emit_inline(*scan.body, take(all, count));
-    const ir::Values second = emit_inline(
-        *scan.body, join(take(all, scan.invariants), take(first, scan.carries), drop(all, count)));
-    return join(take(second, scan.carries), drop(first, scan.carries), drop(second, scan.carries));
-  });
-}
-
-Plan fuse(Plan plan, const Buffers& destinations, const Types& types, bool in_loop) {
-  // A small output of a step is better computed in registers, and stored once.
-  const int64_t private_bytes = in_loop ? max_private_state_bytes : 0;
-  elide_copies(plan, destinations);
-  write_results_in_place(plan, destinations, private_bytes);
-  merge_stages(plan);
-  write_results_in_place(plan, destinations, private_bytes);  // Merging brings last uses forward.
-  if (copy_results(plan, destinations, types)) merge_stages(plan);
-  return plan;
-}
 
 /// For each temporary that is used, the group that alone uses it, or -1.
 std::unordered_map<const Buffer*, int> owners_of(const Plan& plan,
@@ -254,8 +222,7 @@ class Lowering {
       machine_ = whole;
       poll(scope);
     } else if (scan != nullptr) {
-      // With two steps to a turn, the second can write its state back to where the first read it.
-      const int64_t turns = copies_state(*scan) ? scan->length.value() / 2 : 0;
+      const int64_t turns = copies_state(*scan, layouts_) ? scan->length.value() / 2 : 0;
       scope.loop(turns, [&](Block& body, Index turn) {
         scan_steps(body, stage, *scan, *two_steps(*scan), {turn * 2, turn * 2 + 1});
       });
@@ -295,37 +262,6 @@ class Lowering {
            slices(stage.inputs, scan.body->parameters(), scan.invariants + scan.carries),
            slices(stage.outputs, scan.body->results(), scan.carries));
     if (scan.length != 1) poll(body);
-  }
-
-  /// Whether a short step would end by copying a large state, since it cannot update it in place.
-  bool copies_state(const ir::Scan& scan) const {
-    const ir::Graph& step = *scan.body;
-    const auto is_large = [](const Buffer* state) {
-      return state->bytes.value_or(0) >= min_doubled_state_bytes;
-    };
-    const auto stand_in = [](ir::Value x) -> const Buffer* {
-      return kernel::new_buffer(x.dtype(), x.type().size());
-    };
-    const Buffers inputs = map_each(step.parameters(), stand_in);
-    Buffers outputs = map_each(step.results(), stand_in);
-    std::copy_n(inputs.begin() + scan.invariants, scan.carries, outputs.begin());
-    const std::span states(outputs.data(), scan.carries);
-    const auto is_control = [](const ir::Node& node) {
-      return node.op.is<ir::While, ir::Scan, ir::Case>();
-    };
-    if (scan.length.value_or(0) < 2 || step.nodes().size() > max_doubled_nodes ||
-        std::ranges::none_of(states, is_large) || std::ranges::any_of(step.nodes(), is_control))
-      return false;
-
-    const ConstantPool constants = [](const ir::Literal& x) {
-      return kernel::new_buffer(uint8, x.type().bytes());
-    };
-    const Plan plan = fuse(make_stages(step, inputs, constants, layouts_, Boundary::laid_out),
-                           outputs, types_of(step.results()), true);
-    return std::ranges::any_of(plan.stages, [&](const Stage& stage) {
-      return stage.node == nullptr && is_large(stage.writes()[0]) &&
-             contains(states, stage.writes()[0]);
-    });
   }
 
   void report(const std::vector<Stage>& stages, const Group& group) {

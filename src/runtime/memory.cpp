@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <mutex>
 #include <new>
 
 #include "base/error.h"
@@ -15,49 +16,86 @@ namespace {
 constexpr int64_t line_bytes = 64;
 constexpr int64_t largest_small = 128 << 10;
 constexpr int64_t idle_bytes_per_thread = 4 << 20;
+constexpr int64_t shared_idle_bytes = 64 << 20;
 
 using SmallClass = SizeClass<line_bytes, 8>;
+
+/// Free blocks by size, up to `room` more bytes.
+struct IdleBlocks {
+  struct Idle {
+    Idle* next;
+    int64_t bytes;
+  };
+
+  void* take(SmallClass size) {
+    Idle*& head = lists[size.index];
+    if (head == nullptr) return nullptr;
+    room += size.bytes;
+    return std::exchange(head, head->next);
+  }
+
+  bool put(void* block, SmallClass size) {
+    if (room < size.bytes) return false;
+    room -= size.bytes;
+    lists[size.index] = new (block) Idle{lists[size.index], size.bytes};
+    return true;
+  }
+
+  void release() {
+    for (Idle*& head : lists) {
+      while (head != nullptr) {
+        room += head->bytes;
+        std::free(std::exchange(head, head->next));
+      }
+    }
+  }
+
+  int64_t room = 0;
+  std::array<Idle*, SmallClass(largest_small + line_bytes).index + 1> lists{};
+};
+
+/// Carries blocks from a thread that drops results to the one that makes them. Nobody waits for it,
+/// so it does no harm if a forked child finds it locked.
+class Depot {
+ public:
+  void visit(const auto& use) {
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) use(blocks_);
+  }
+
+ private:
+  std::mutex mutex_;
+  IdleBlocks blocks_{shared_idle_bytes};
+};
+
+constinit Depot depot;
 
 /// One thread's idle small blocks. It has no destructor, so that reaching it needs no guard and
 /// handles can still be dropped while the thread exits.
 class SmallPool {
  public:
   void* take(SmallClass size) {
-    Idle*& head = lists_[size.index];
-    if (head == nullptr) return allocate(size);
-    room_ += size.bytes;
-    return std::exchange(head, head->next);
+    void* block = idle_.take(size);
+    if (block == nullptr) depot.visit([&](IdleBlocks& shared) { block = shared.take(size); });
+    return block != nullptr ? block : allocate(size);
   }
 
   void put(void* block, SmallClass size) {
     if (!opened_) [[unlikely]] {
       open();
     }
-    if (room_ < size.bytes) return std::free(block);
-    room_ -= size.bytes;
-    lists_[size.index] = new (block) Idle{lists_[size.index], size.bytes};
+    bool is_kept = idle_.put(block, size);
+    if (!is_kept) depot.visit([&](IdleBlocks& shared) { is_kept = shared.put(block, size); });
+    if (!is_kept) std::free(block);
   }
 
-  void release() {
-    for (Idle*& head : lists_) {
-      while (head != nullptr) {
-        room_ += head->bytes;
-        std::free(std::exchange(head, head->next));
-      }
-    }
-  }
+  void release() { idle_.release(); }
 
  private:
-  struct Idle {
-    Idle* next;
-    int64_t bytes;
-  };
-
   struct Closer {
     SmallPool* pool;
     ~Closer() {
       pool->release();
-      pool->room_ = 0;
+      pool->idle_.room = 0;
     }
   };
 
@@ -70,11 +108,10 @@ class SmallPool {
   void open() {
     thread_local const Closer closer{this};
     opened_ = true;
-    room_ = idle_bytes_per_thread;
+    idle_.room = idle_bytes_per_thread;
   }
 
-  std::array<Idle*, SmallClass(largest_small + line_bytes).index + 1> lists_{};
-  int64_t room_ = 0;
+  IdleBlocks idle_;
   bool opened_ = false;
 };
 
@@ -131,6 +168,7 @@ void Memory::drop() noexcept {
 
 void release_cached_memory() {
   small_pool.release();
+  depot.visit([](IdleBlocks& shared) { shared.release(); });
   page_pool().release();
 }
 

@@ -175,10 +175,19 @@ TEST_F(ExternalCalls, AnUnknownTargetIsRefusedByName) {
 TEST_F(ExternalCalls, CancellationEndsLoops) {
   const Region step = region([](Value i) { return Values{i * i + number(1)}; });
   const Region always = region([](Value i) { return Values{compare(Comparison::ne, i, i + i)}; });
-  for (const Op& endless : {Op(While{always, step}), Op(Scan{step, int64_t{1} << 60, 0, 1})}) {
+  const Op counted = Scan{step, int64_t{1} << 60, 0, 1};
+  const Region one_task = region([&](Value i) { return Values{emit(counted, i)}; });
+  const std::function<Value(Value)> loops[] = {
+      [&](Value x) { return emit(While{always, step}, x); },
+      [&](Value x) { return emit(counted, x); },
+      [&](Value x) {
+        return sum(emit(Scan{one_task, 4}, insert_axis(x, 0, 4) + emit(Iota{{int32, {4}}})), {0});
+      },
+  };
+  for (const auto& endless : loops) {
     const Region graph = region([&](Value x) {
       call_target("announce", {}, {}, {}, Effects::ordered);
-      return Values{emit(endless, x)};
+      return Values{endless(x)};
     });
     // Another thread passes the request on, once the program is under way.
     std::atomic<bool> started = false;

@@ -74,6 +74,19 @@ TEST(Memory, AWarmCycleTakesNoPageFaults) {
   EXPECT_EQ(page_faults(), before);
 }
 
+TEST(Memory, ResultsThatAnotherThreadDropsAreUsedAgain) {
+  int64_t faults = 0;
+  for (int cycle = 0; cycle < 4; ++cycle) {
+    std::vector<Memory> results;
+    std::thread([&] {
+      const int64_t before = page_faults();
+      for (int i = 0; i < 200; ++i) std::memset(results.emplace_back(100'000).data(), 1, 100'000);
+      faults = page_faults() - before;
+    }).join();
+  }
+  EXPECT_LT(faults, 100);
+}
+
 TEST(Memory, LargeBlocksStartAtDifferentPageOffsets) {
   std::set<uintptr_t> offsets;
   for (int i = 0; i < 16; ++i) offsets.insert(address(Memory(mebibyte)) % 4096);
