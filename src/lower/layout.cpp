@@ -63,6 +63,8 @@ class Ballot {
                  long_extent(node.operands[0]) != long_extent(node.result())) {
         vote(node.operands[0], -4 * turning_price * times);
         vote(node.result(), -4 * turning_price * times);
+      } else if (convolves(node)) {
+        vote(node.result(), -32 * turning_price * times);
       } else if (moves_rows(node)) {
         const Value rows = node.op.is<Gather>() ? node.result() : node.operands.back();
         const double visits = static_cast<double>(rows.type().size().value_or(0)) /
@@ -82,6 +84,12 @@ class Ballot {
                          : node.op.is<While>() ? typical_steps
                                                : 1;
     for (const Region& region : node.op.regions()) count(*region, times * steps);
+  }
+
+  /// Whether it is a convolution whose features fill enough of a vector as they are.
+  static bool convolves(const Node& node) {
+    return node.op.is<Dot>() && node.operands[0].node->op.is<Windows>() &&
+           node.types[0].rank() > 0 && node.types[0].shape.back().value_or(0) > 4;
   }
 
   /// Whether it gathers or scatters runs of memory, which turning would break up.

@@ -223,7 +223,8 @@ class Merger {
     if (stage.kind != Stage::Kind::sweep || stage.sweep.reduced_axes.empty()) return;
     std::vector<Access> streams = accesses_of(stage.sweep);
     std::erase_if(streams, [&, axes = stage.sweep.all_axes()](const Access& access) {
-      return !digit_strides(access.offset, axes);
+      return !std::ranges::all_of(
+          axes, [&](const Axis& axis) { return depends_on(access.offset, axis.variable); });
     });
     for (const Access& stream : streams) {
       const int sibling =

@@ -118,8 +118,10 @@ std::optional<std::pair<size_t, Cut>> reduction_cut(const Stage& stage, double c
   // Long rows of partial results are slow to pass between cores.
   const int64_t most = *outputs >= 1024 ? std::min(2 * cores, 32) : max_tasks;
   const int64_t parts = std::min(most, static_cast<int64_t>(cycles / min_task_cycles));
-  const int64_t block = even_block(
-      *extent, std::max(ceil_div(*extent, std::max<int64_t>(parts, 1)), *shortest.constant()), run);
+  const int64_t wanted =
+      std::max(ceil_div(*extent, std::max<int64_t>(parts, 1)), *shortest.constant());
+  // A product has few parts, so one more for the sake of equal ones would leave cores idle.
+  const int64_t block = is_product ? round_up(wanted, 16) : even_block(*extent, wanted, run);
   if (block >= *extent) return std::nullopt;
   return {{position, {*extent, block}}};
 }
@@ -192,6 +194,18 @@ bool has_wide_weights(const Stage& stage, const Machine& machine, const Ahead& a
            estimated_volume(free) >= static_cast<double>(2 * min_run * machine.cores);
   };
   return is_wide(product.lhs, product.rows) || is_wide(product.rhs, product.columns);
+}
+
+/// A product's depth as one axis, which can be cut anywhere.
+Stage with_flat_depth(Stage stage) {
+  std::vector<Axis>& axes = stage.sweep.reduced_axes;
+  if (stage.kind != Stage::Kind::contraction || axes.size() < 2) return stage;
+  const Axis depth = new_axis(volume(axes));
+  Rewriter flat;
+  flat.replace(axes, depth.variable);
+  axes = {depth};
+  stage.sweep = flat(std::move(stage.sweep));
+  return stage;
 }
 
 /// For a buffer that every access reaches alike, its digit along each of the group's axes.
@@ -272,7 +286,8 @@ void reuse_tiles(const std::vector<Stage>& stages,
 
 }  // namespace
 
-void emit_alone(Block& block, const Stage& stage, const Machine& machine, const Ahead& ahead) {
+void emit_alone(Block& block, const Stage& whole, const Machine& machine, const Ahead& ahead) {
+  const Stage stage = with_flat_depth(whole);
   const auto share = [&](Block& outer, Sweep sweep) {
     emit_tiles(outer, {.sweep = std::move(sweep)}, machine, false);
   };

@@ -63,12 +63,13 @@ def test_a_reduction_may_branch() -> None:
 def test_a_layer_and_its_pooling_in_nchw(size: int, stride: int) -> None:
     def pool(x: jax.Array, kernel: jax.Array) -> jax.Array:
         y = jax.nn.relu(lax.conv(x, kernel, (2, 1), "SAME"))
+        y = lax.reduce_window(y, 0.0, lax.add, (1, 1, 2, 3), (1, 1, 2, 3), "SAME")
         y = lax.reduce_window(
             y, -np.inf, lax.max, (1, 1, size, size), (1, 1, stride, stride), "SAME"
         )
         return jnp.sum(y * whole(*y.shape))
 
-    agrees(jax.value_and_grad(pool, (0, 1)), whole(2, 3, 13, 8), whole(5, 3, 3, 2))
+    agrees(jax.value_and_grad(pool, (0, 1)), whole(2, 3, 25, 23), whole(5, 3, 3, 2))
 
 
 def test_pooling_sends_its_gradient_to_the_first_of_equal_elements() -> None:

@@ -77,6 +77,39 @@ Values windows_as_cumulative(const Reduce& op, const Node& node) {
   return emit_all(Cumulative{axis, reverse, op.combiner}, arrays);
 }
 
+/// Sums of windows over an array that is dilated by their size, as in the gradient of an average
+/// pooling. Each holds just one of its elements.
+Values windows_as_repetition(const Reduce& op, const Node& node) {
+  Value padded = node.operands[0];
+  Axes offsets;
+  std::vector<Windows> slid;
+  for (const Windows* windows; (windows = made_by<Windows>(padded)) != nullptr;
+       padded = source_of(padded)) {
+    if (windows->stride != 1 || windows->dilation != 1) return {};
+    if (!offsets.empty() && windows->axis + 1 >= offsets.front() - 1) return {};
+    offsets.insert(offsets.begin(), windows->axis + 1);
+    slid.insert(slid.begin(), *windows);
+  }
+  const auto* pad = made_by<Pad>(padded);
+  if (pad == nullptr || slid.empty() || offsets != op.axes) return {};
+  const Value zero = padded.node->operands[1];
+  if (combiner_kind(*op.combiner) != BinaryKind::add || !is_uniform(zero, 0)) return {};
+
+  Value x = source_of(padded);
+  Pad edges = *pad;
+  for (int earlier = 0; const Windows& windows : slid) {
+    const int axis = windows.axis - earlier++;
+    Padding& padding = edges.axes[axis];
+    if (windows.size != padding.interior + 1 || is_empty(node.types[0])) return {};
+    Extents repeated = x.shape();
+    repeated[axis] *= windows.size;
+    x = reshape(insert_axis(x, axis + 1, windows.size), repeated);
+    padding =
+        Padding{padding.low - padding.interior}.up_to(node.types[0].shape[axis], repeated[axis]);
+  }
+  return {emit(edges, x + full_like(x, 0), zero)};
+}
+
 Values order_unit_axis(const Node& node) {
   const auto* cumulative = node.op.as<Cumulative>();
   const auto* sort = node.op.as<Sort>();
@@ -176,6 +209,7 @@ std::vector<Rule> reduction_rules() {
       {"reduce-only-identities", reduce_only_identities},
       {"reduce-short-axis-last", reduce_short_axis_last},
       {"windows-as-cumulative", windows_as_cumulative},
+      {"windows-as-repetition", windows_as_repetition},
       {"order-unit-axis", order_unit_axis},
       {"sum-of-products-as-dot", sum_of_products_as_dot},
       {"dot-without-sum", dot_without_sum},
