@@ -21,7 +21,7 @@ class Record:
     name: str
     group: str
     kind: str
-    tolerance: float = 0
+    tolerances: dict[str, float] = field(default_factory=dict)
     floor_seconds: float | None = None
     sides: dict[str, Measurement] = field(default_factory=dict)
 
@@ -29,8 +29,7 @@ class Record:
     def agrees(self) -> bool:
         """Gradix must give the same bits on one thread."""
         return all(
-            side.difference <= (0 if name == ONE_THREAD else self.tolerance)
-            for name, side in self.sides.items()
+            side.difference <= self.tolerances.get(name, 0) for name, side in self.sides.items()
         )
 
     def speed_up(self, side: str = XLA) -> float:

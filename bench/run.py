@@ -15,7 +15,17 @@ import floor
 import jax
 import report
 import worker
-from measure import GRADIX, HERE, XLA, WorkerError, argument_parser, jax_side, measure, torch_side
+from measure import (
+    GRADIX,
+    HERE,
+    PYTORCH,
+    XLA,
+    WorkerError,
+    argument_parser,
+    jax_side,
+    measure,
+    torch_side,
+)
 from report import ONE_THREAD, Record
 from suite.program import Program, all_programs
 
@@ -55,7 +65,7 @@ def measure_program(
     def prepare(inputs: Path) -> None:
         jax.config.update("jax_enable_x64", program.is_float64)
         case = program.make()
-        record.tolerance = case.tolerance
+        record.tolerances = {XLA: case.tolerance, PYTORCH: case.torch_tolerance or case.tolerance}
         if limits and is_large:
             record.floor_seconds = limits.floor(floor.Work.of(case))
         if has_twin:

@@ -22,6 +22,8 @@ class Case:
     arguments: tuple[Any, ...]
     # Of each output's largest magnitude: how far two right answers may be apart.
     tolerance: float = 1e-4
+    # For a program on which PyTorch is itself further than that from the exact answer.
+    torch_tolerance: float | None = None
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,9 @@ def resnet(batch: int, size: int, width: int) -> Case:
         "head": dense_parameters(draw, 4 * width, CLASSES),
     }
     images, labels = draw.normal(batch, size, size, 3), draw.integers(CLASSES, batch)
-    return momentum_step(loss, params, images, labels, tolerance=KINKED_GRADIENT)
+    step = momentum_step(loss, params, images, labels, tolerance=KINKED_GRADIENT)
+    step.torch_tolerance = 5e-2  # At the large size it is 2e-2 from its own result in float64.
+    return step
 
 
 @program(
