@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include "kernel/analysis.h"
 #include "kernel/print.h"
 #include "target/cpu/amx.h"
 #include "target/cpu/fetch_rows.h"
@@ -14,6 +15,7 @@
 #include "target/cpu/lookahead.h"
 #include "target/cpu/outline.h"
 #include "target/cpu/product.h"
+#include "target/cpu/schedule.h"
 #include "target/cpu/vectorize.h"
 
 namespace gx::cpu {
@@ -53,15 +55,35 @@ bool only_calls(const kernel::Block& block) {
   });
 }
 
+/// Whether a long body runs as four or more chains side by side. To save registers, LLVM would put
+/// one chain after another, where each instruction waits for the last.
+bool has_many_chains(const kernel::Block& block, const Hardware& hardware) {
+  return std::ranges::any_of(block.statements, [&](const kernel::Statement& statement) {
+    if (const auto* sweep = statement.as<kernel::Sweep>()) {
+      return estimated_volume(sweep->axes) * sizeof(float) >= 4 * hardware.vector_bytes &&
+             instruction_count(roots_of(*sweep)) >= 2 * long_body;
+    }
+    return std::ranges::any_of(statement.blocks(), [&](const kernel::Block* inner) {
+      return has_many_chains(*inner, hardware);
+    });
+  });
+}
+
 /// One module per thread, each function going to the one with the least to do. Care is wasted on
 /// functions that only make calls, so they have a module of their own, which comes last.
 std::vector<Module> deal_out(const std::vector<Function>& functions, const kernel::Program& program,
                              const Hardware& hardware, Effort effort) {
   std::vector<Module> modules;
   std::optional<Module> callers;
+  std::optional<Module> chained;
   for (const Function& function : functions) {
     if (effort == Effort::full && only_calls(function.body)) {
       (callers ? *callers : callers.emplace(hardware, Effort::quick)).add(function, program);
+      continue;
+    }
+    if (has_many_chains(function.body, hardware)) {
+      if (!chained) chained.emplace(hardware, effort).keep_order();
+      chained->add(function, program);
       continue;
     }
     auto module = std::ranges::min_element(modules, {}, &Module::instructions);
@@ -71,6 +93,7 @@ std::vector<Module> deal_out(const std::vector<Function>& functions, const kerne
     }
     module->add(function, program);
   }
+  if (chained) modules.push_back(std::move(*chained));
   if (callers) modules.push_back(std::move(*callers));
   return modules;
 }

@@ -84,7 +84,7 @@ struct Module::State {
   std::string emit(llvm::CodeGenFileType format) {
     llvm::SmallString<0> object;
     llvm::raw_svector_ostream stream(object);
-    LeanPasses passes;
+    LeanPasses passes(keeps_order);
     passes.add(llvm::createSROAPass());
     const bool failed = machine->addPassesToEmitFile(passes, stream, nullptr, format);
     expect(!failed, "a target that writes objects");
@@ -97,6 +97,7 @@ struct Module::State {
   llvm::LLVMContext context;
   llvm::Module module{"gradix", context};
   int64_t instructions = 0;
+  bool keeps_order = false;
 };
 
 Module::Module(const Hardware& hardware, Effort effort)
@@ -115,6 +116,8 @@ void Module::add(const Function& function, const kernel::Program& program) {
   const bool is_broken = llvm::verifyFunction(emitted, &stream);
   require(!is_broken, "internal error", "{}", complaint);
 }
+
+void Module::keep_order() { state_->keeps_order = true; }
 
 int64_t Module::instructions() const { return state_->instructions; }
 

@@ -19,6 +19,8 @@ class Module {
 
   /// The entry takes the layout of its arguments and workspace from `program`.
   void add(const Function& function, const kernel::Program& program);
+  /// Leaves instructions in the order in which they are written.
+  void keep_order();
   int64_t instructions() const;
   std::string text() const;
   /// Needs no kernel::Context, so any thread may call it.

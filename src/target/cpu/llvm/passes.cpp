@@ -35,7 +35,8 @@ bool is_needless(llvm::StringRef pass) {
 
 void LeanPasses::add(llvm::Pass* pass) {
   const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
-  if (info != nullptr && is_needless(info->getPassArgument())) {
+  const llvm::StringRef name = info != nullptr ? info->getPassArgument() : "";
+  if (is_needless(name) || (keeps_order_ && name == "machine-scheduler")) {
     delete pass;
   } else {
     PassManager::add(pass);
