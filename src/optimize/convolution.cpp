@@ -187,9 +187,11 @@ class Division {
     }
     size_t parts = 1;
     for (int i = 0; i < rank(); ++i) {
-      const ConvolutionAxis& axis = op_.axes[i];
+      ConvolutionAxis& axis = op_.axes[i];
       const int64_t results = result_.shape[1 + i].value();
       const bool is_plain = axis.stride == 1 && axis.kernel_dilation == 1;
+      // A lone element is as dilated as one likes, which spares the products with its padding.
+      if (is_plain && input_.shape()[1 + i] == 1) axis.padding.interior = results - 1;
       const int64_t interior = axis.padding.interior;
       if (!axis.padding.low.is_static() || (interior > 0 && !is_plain) || interior >= results)
         return false;

@@ -109,6 +109,16 @@ TEST(Convolutions, TakeSeveralPassesAndShareADeepGradient) {
   expect_exact(wide, test::whole_numbers(*wide), {test::cramped()});
 }
 
+TEST(Convolutions, SpreadALoneElement) {
+  for (const ir::Padding& padding : {ir::Padding{3, 3}, ir::Padding{1, 5}, ir::Padding{6, 2}}) {
+    const ir::Region graph = with_gradients(
+        {{{{padding}, {{2, 2}}}}, {float32, {3, 1, 1, 1, 5}}, {float32, {4, 3, 5, 1, 7}}});
+    const ir::Literals arguments = test::whole_numbers(*graph);
+    reinterpret_cast<float*>(arguments[1].data())[40] = INFINITY;
+    expect_exact(graph, arguments, {});
+  }
+}
+
 TEST(Convolutions, DoNotMultiplyTheZerosOfADilatedInput) {
   const Convolution op{{{{2, 1, 1}}}};
   const ir::Region graph = ir::build(Types{{float32, {2, 10, 1, 8}}, {float32, {3, 8, 1, 9}}},
