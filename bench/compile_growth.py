@@ -130,7 +130,7 @@ def measure(name: str, length: int) -> tuple[float, float]:
         elapsed, processor = time.perf_counter(), time.process_time()
         lowered.compile()
         times.append((time.perf_counter() - elapsed, time.process_time() - processor))
-    return min(times)
+    return min(elapsed for elapsed, _ in times), min(processor for _, processor in times)
 
 
 def measure_on(platform: str, name: str, length: int) -> tuple[float, float]:

@@ -7,55 +7,13 @@ import json
 import os
 import subprocess
 import sys
-import time
 import timeit
 from collections.abc import Callable
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 ROUNDS = 3
-COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
-
-
-def unjitted_script(rows: int, columns: int) -> object:
-    """A session at the prompt: it standardizes data and takes steps of a logistic regression."""
-    x = jnp.sin(jnp.arange(rows * columns, dtype=jnp.float32)).reshape(rows, columns)
-    x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-3)
-    x = jnp.concatenate([x, jnp.ones((rows, 1))], axis=1)
-    labels = jnp.where(x[:, 0] > 0, 1.0, 0.0)
-    weights = jnp.zeros(columns + 1)
-    for _ in range(3):
-        predicted = 1 / (1 + jnp.exp(-(x @ weights)))
-        weights -= 0.1 * x.T @ (predicted - labels) / rows
-    ranked = jnp.sort(jnp.abs(weights))
-    return jnp.log(jnp.cumsum(ranked)[-1]), jnp.argmax(weights), jnp.max(predicted)
-
-
-def back_end_milliseconds(shapes: list[tuple[int, int]]) -> list[tuple[float, float]]:
-    """The elapsed time and the processor time in the back end, up to the end of each run."""
-    elapsed = processor = 0.0
-
-    def begin(event: str, value: float, **_: Any) -> None:
-        nonlocal processor
-        if event == COMPILE_EVENT:
-            processor -= time.process_time()
-
-    def end(event: str, duration_secs: float, **_: Any) -> None:
-        nonlocal elapsed, processor
-        if event == COMPILE_EVENT:
-            elapsed += duration_secs
-            processor += time.process_time()
-
-    jax.monitoring.register_scalar_listener(begin)
-    jax.monitoring.register_event_duration_secs_listener(end)
-    totals = []
-    for shape in shapes:
-        jax.block_until_ready(unjitted_script(*shape))
-        totals.append((elapsed * 1e3, processor * 1e3))
-    return totals
 
 
 def microseconds(call: Callable[[], object]) -> float:
@@ -64,7 +22,6 @@ def microseconds(call: Callable[[], object]) -> float:
 
 
 def measure() -> dict[str, float]:
-    first, _, last = back_end_milliseconds([(100, 7), (250, 12), (64, 30)])
     host = np.ones(8, np.float32)
     x = jax.device_put(host)
     add = jax.jit(lambda x: x + 1)
@@ -76,10 +33,6 @@ def measure() -> dict[str, float]:
         "NumPy in and out (us)": microseconds(lambda: np.asarray(add(host))),
         "20 arguments and results (us)": microseconds(lambda: many([x] * 20)),
         "short loop and wait (us)": microseconds(lambda: loop(x).block_until_ready()),
-        "script, elapsed (ms)": first[0],
-        "script, processor (ms)": first[1],
-        "at three sizes, elapsed (ms)": last[0],
-        "at three sizes, processor (ms)": last[1],
     }
 
 

@@ -135,10 +135,12 @@ void Marks::add(Block& block, const std::vector<Stage>& stages,
     for (const Touch& touch : profile.touches) {
       if (stages.size() > 1 && inner.contains(touch.buffer)) continue;
       double& bytes = read_and_written[touch.buffer][touch.written ? 1 : 0];
-      bytes = std::min(bytes + touch.bytes, static_cast<double>(touch.buffer->bytes.value_or(0)));
+      const auto whole = static_cast<double>(touch.buffer->bytes.value_or(0));
+      const double fresh = std::min(touch.bytes, whole - bytes);
+      bytes += fresh;
+      entry.bytes += fresh;
     }
   }
-  for (const auto& [buffer, bytes] : read_and_written) entry.bytes += bytes[0] + bytes[1];
   entry.cycles += entry.bytes / machine_.byte_rate;
   if (!is_static) entry.flops = entry.bytes = 0;
 

@@ -119,7 +119,8 @@ struct Methods {
   void* reserved = nullptr;
   std::array<void*, 3> of_errors{};
   void* (*create)(Create*) = [](Create* on) -> void* {
-    return on->profiler = new Profiler, nullptr;
+    on->profiler = std::make_unique<Profiler>().release();
+    return nullptr;
   };
   void* (*destroy)(On*) = [](On* on) -> void* { return delete on->profiler, nullptr; };
   void* (*start)(On*) = [](On* on) -> void* { return on->profiler->start(), nullptr; };
