@@ -1,6 +1,7 @@
 #include "target/cpu/llvm/arithmetic.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include <bit>
@@ -114,6 +115,12 @@ Value* float_arithmetic(llvm::IRBuilder<>& b, ExprKind kind, llvm::ArrayRef<Valu
   // clang-format on
 }
 
+/// The quick selection of instructions knows a choice between scalars, but not the intrinsic.
+Value* extreme(llvm::IRBuilder<>& b, llvm::Intrinsic::ID kind, Value* x, Value* y) {
+  if (x->getType()->isVectorTy()) return b.CreateBinaryIntrinsic(kind, x, y);
+  return b.CreateSelect(b.CreateICmp(llvm::MinMaxIntrinsic::getPredicate(kind), x, y), x, y);
+}
+
 Value* integer_arithmetic(llvm::IRBuilder<>& b, ExprKind kind, bool has_sign, Value* x, Value* y) {
   // clang-format off
   switch (kind) {
@@ -124,8 +131,8 @@ Value* integer_arithmetic(llvm::IRBuilder<>& b, ExprKind kind, bool has_sign, Va
     case ExprKind::divide: return has_sign ? b.CreateSDiv(x, y) : b.CreateUDiv(x, y);
     case ExprKind::remainder: return has_sign ? b.CreateSRem(x, y) : b.CreateURem(x, y);
     case ExprKind::abs: return b.CreateBinaryIntrinsic(intrinsic::abs, x, b.getFalse());
-    case ExprKind::min: return b.CreateBinaryIntrinsic(has_sign ? intrinsic::smin : intrinsic::umin, x, y);
-    case ExprKind::max: return b.CreateBinaryIntrinsic(has_sign ? intrinsic::smax : intrinsic::umax, x, y);
+    case ExprKind::min: return extreme(b, has_sign ? intrinsic::smin : intrinsic::umin, x, y);
+    case ExprKind::max: return extreme(b, has_sign ? intrinsic::smax : intrinsic::umax, x, y);
     case ExprKind::and_: return b.CreateAnd(x, y);
     case ExprKind::or_: return b.CreateOr(x, y);
     case ExprKind::xor_: return b.CreateXor(x, y);

@@ -11,11 +11,22 @@ using kernel::ExprKind;
 void Scopes::begin_statement(Expr lane) {
   lane_ = lane;
   facts_.clear();
-  scopes_.back().values.clear();
+  forget_values();
+}
+
+void Scopes::forget_values() {
+  Values& values = scopes_.back().values;
+  if (lasting_.empty()) return values.clear();
+  for (auto known = values.begin(); known != values.end(); ++known) {
+    if (!lasting_.contains(known->first.first)) values.erase(known);
+  }
 }
 
 Scopes::Facts Scopes::facts(Expr x) {
-  if (x->leaves == 0) return {};
+  if (x->leaves == 0) {
+    if (!is_constant(x)) lasting_.insert(x.node());
+    return {};
+  }
   if (const auto found = facts_.find(x.node()); found != facts_.end()) return found->second;
   Facts result{.level = x->kind == ExprKind::load ? lowest_load_level_ : 0, .varying = x == lane_};
   if (x->kind == ExprKind::load || x->kind == ExprKind::variable) {
@@ -48,7 +59,9 @@ void Scopes::move_to(size_t level) {
 }
 
 void Scopes::open_loop(Expr variable, Buffers written) {
-  scopes_.back() = {builder_.GetInsertBlock(), Values(), variable, std::move(written)};
+  forget_values();
+  scopes_.back() = {builder_.GetInsertBlock(), std::move(scopes_.back().values), variable,
+                    std::move(written)};
   active_ = scopes_.size();
   scopes_.emplace_back();
 }

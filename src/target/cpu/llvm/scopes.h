@@ -1,6 +1,7 @@
 #pragma once
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/DenseSet.h>
 #include <llvm/IR/IRBuilder.h>
 
 #include <unordered_set>
@@ -50,6 +51,7 @@ class Scopes {
     Buffers written;
   };
 
+  void forget_values();
   void move_to(size_t level);
 
   llvm::IRBuilder<>& builder_;
@@ -58,6 +60,8 @@ class Scopes {
   size_t lowest_load_level_ = 0;
   kernel::Expr lane_;
   llvm::DenseMap<const kernel::ExprNode*, Facts> facts_;
+  /// Expressions of the run-time sizes alone, which no statement changes.
+  llvm::DenseSet<const void*> lasting_;
 };
 
 }  // namespace gx::cpu
