@@ -430,7 +430,12 @@ def _mark_unjitted_calls() -> None:
 
     def lower(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         result = original(*arguments, **options)
-        if (name := unjitted.get()) and tuple(options["platforms"]) == (PLATFORM,):
+        name = unjitted.get()
+        # The first op of a process has begun before it loads the plugin, and is mostly a primitive.
+        origin = arguments[1].debug_info.func_src_info if len(arguments) > 1 else ""
+        if name is None and f"{jax_folder}/dispatch.py" in origin:
+            name = origin.split()[0]
+        if name and tuple(options["platforms"]) == (PLATFORM,):
             any_size = name not in _USER_CONTROL_FLOW
             flag = _private("mlir").ir.BoolAttr.get(any_size, result.module.context)
             result.module.operation.attributes["gradix.any_size"] = flag

@@ -148,6 +148,16 @@ def test_an_unjitted_gradient_compiles_once_for_all_sizes() -> None:
     assert counts[0] == counts[1]
 
 
+def test_the_first_op_of_a_process_serves_all_sizes_too() -> None:
+    script = """
+        import jax.numpy as jnp
+        jnp.arange(5), jnp.arange(9)
+        from gradix import jax_internals
+        print(jax_internals.library.compilation_count())
+    """
+    assert run_script(script) == "1"
+
+
 def test_a_long_call_at_a_new_size_does_not_compile() -> None:
     jnp.expm1(np.zeros(3, np.float16))
     before = compilations()
