@@ -25,8 +25,6 @@ constexpr int64_t min_wide_share = 512;
 /// Consecutive updates of one element wait for each other, unless they go to different copies.
 constexpr int64_t interleaved_copies = 4;
 
-int64_t whole(double count) { return static_cast<int64_t>(count); }
-
 /// How many tasks the stage has enough work for.
 int64_t worthwhile_tasks(const Stage& stage, const Machine& machine) {
   return static_cast<int64_t>(ordered_cycles(stage, machine) / machine.launch_cycles /
@@ -37,7 +35,7 @@ bool share_recurrence(Block& block, const Stage& stage, const Machine& machine) 
   const Sweep& sweep = stage.sweep;
   const int64_t length = sweep.reduced_axes[0].extent.estimate();
   const int64_t parts = std::min(worthwhile_tasks(stage, machine), int64_t{4} * machine.cores);
-  if (!volume(sweep.all_axes()).constant() || parts < 2) return false;
+  if (!volume(sweep.all_axes()).constant() || parts < 2 || machine.cores == 1) return false;
   // Strips of columns jump through memory, which only the near caches serve well.
   const bool has_columns = contiguous_axis(sweep).has_value();
   const bool is_far =
@@ -87,8 +85,9 @@ bool share_scatter(Block& block, const Stage& stage, const Machine& machine,
 
   // Clearing and joining a copy is cheap beside single updates, but not beside whole windows.
   const int64_t bytes = array.bytes().value();
-  const int64_t affordable =
-      whole(2.0 * static_cast<double>(*points) / std::min(window, 4.0)) / array.size().value();
+  const int64_t affordable = 2 * *points /
+                             std::min<int64_t>(volume(window_of(sweep)).estimate(), 4) /
+                             array.size().value();
   const int64_t tasks = std::min(
       {worthwhile, affordable, int64_t{machine.cores}, sweep.reduced_axes[0].extent.estimate()});
   const bool can_copy =

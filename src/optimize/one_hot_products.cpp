@@ -19,6 +19,8 @@ using enum BinaryKind;
 constexpr int64_t shortest_row = 32;
 constexpr int64_t fewest_reuses = 12;
 constexpr double fewest_multiplies = 1 << 18;
+/// A sum of this many one-hot arrays is taken to set a different row with each.
+constexpr int64_t most_choices = 8;
 constexpr int max_depth = 10;
 
 /// Where each axis of a Broadcast's, Transpose's or Reshape's operand goes; past the end if it is
@@ -72,38 +74,46 @@ struct Side {
   Axes free_in_result;
 };
 
+std::optional<int> hot_axis(Value x, int depth = 0);
+
+/// The axis of a node's result that is one-hot on account of one operand.
+std::optional<int> hot_axis_from(const Node& node, int operand, int depth) {
+  const Value x = node.operands[operand];
+  const int rank = node.types[0].rank();
+  const auto is_few = [&](const Axes& summed) {
+    return product(pick(x.shape(), summed)).value_or(INT64_MAX) <= most_choices;
+  };
+  if (const auto* comparison = node.op.as<Compare>())
+    return comparison->direction == Comparison::eq ? counting_axis(x) : std::nullopt;
+  if (const auto* binary = node.op.as<Binary>()) {
+    if (binary->kind == multiply || binary->kind == and_) return hot_axis(x, depth);
+    const std::optional<int> axis =
+        binary->kind == add && operand == 1 ? hot_axis(x, depth) : std::nullopt;
+    return axis && hot_axis(node.operands[0], depth) == axis ? axis : std::nullopt;
+  }
+  if (node.op.is<Convert>() || (node.op.is<Select>() && is_uniform(node.operands[2], 0)))
+    return hot_axis(x, depth);
+
+  Axes places = destinations(node);
+  if (const auto* reduction = node.op.as<Reduce>();
+      reduction != nullptr && operand == 0 && node.types.size() == 1 && is_few(reduction->axes))
+    places = inverse_permutation(joined(other_axes(x.rank(), reduction->axes), reduction->axes));
+  if (const auto* dot = node.op.as<Dot>()) {
+    if (const Side side(*dot, node.operands, operand); is_few(side.summed))
+      places = side.places(rank);
+  }
+  return places.empty() ? std::nullopt : mapped(hot_axis(x, depth), places, rank);
+}
+
 /// The longest axis along which the value is probably zero in all places but one.
-std::optional<int> hot_axis(Value x, int depth = 0) {
-  const Node& node = *x.node;
-  const auto* binary = node.op.as<Binary>();
-  const auto* reduction = node.op.as<Reduce>();
-  const auto* comparison = node.op.as<Compare>();
+std::optional<int> hot_axis(Value x, int depth) {
+  const auto length = [&](std::optional<int> axis) {
+    return axis ? x.shape()[*axis].value_or(0) : 0;
+  };
   std::optional<int> longest;
-  for (int i = 0; i < std::ssize(node.operands) && depth < max_depth; ++i) {
-    const Value operand = node.operands[i];
-    const auto inner = [&] { return hot_axis(operand, depth + 1); };
-    std::optional<int> axis;
-    if (comparison != nullptr && comparison->direction == Comparison::eq) {
-      axis = counting_axis(operand);
-    } else if (node.op.is<Convert, Select>() ||
-               (binary != nullptr && contains(std::array{multiply, and_, add}, binary->kind))) {
-      axis = inner();
-      if (axis && binary != nullptr && binary->kind == add &&
-          hot_axis(node.operands[1 - i], depth + 1) != axis)
-        return std::nullopt;
-      if (node.op.is<Select>() && !is_uniform(node.operands[2], 0)) return std::nullopt;
-    } else if (reduction != nullptr && node.types.size() == 1) {
-      const Axes kept_first =
-          joined(other_axes(node.operands[0].rank(), reduction->axes), reduction->axes);
-      axis = mapped(inner(), inverse_permutation(kept_first), x.rank());
-    } else if (const auto* dot = node.op.as<Dot>()) {
-      axis = mapped(inner(), Side(*dot, node.operands, i).places(x.rank()), x.rank());
-    } else if (const Axes places = destinations(node); !places.empty()) {
-      axis = mapped(inner(), places, x.rank());
-    }
-    if (axis &&
-        x.shape()[*axis].value_or(0) > (longest ? x.shape()[*longest].value() : shortest_row - 1))
-      longest = axis;
+  for (int i = 0; i < std::ssize(x.node->operands) && depth < max_depth; ++i) {
+    const std::optional<int> axis = hot_axis_from(*x.node, i, depth + 1);
+    if (length(axis) >= shortest_row && length(axis) > length(longest)) longest = axis;
   }
   return longest;
 }
