@@ -59,12 +59,13 @@ void scatter_batch(Block& block, Sweep batch, const Placement& placement) {
   Rewriter corner;
   for (const Axis& axis : batch.axes) corner.replace(axis.variable, 0);
   const Access first = corner(batch.stores[0].target);
-  const Index within_window = batch.stores[0].target.offset - first.offset;
+
   for (Store& store : batch.stores) {
     if (placement.copies != nullptr) store.target.buffer = placement.copies;
   }
 
-  const DType place_type = elements_of(batch.stores[0].target) < INT32_MAX / 8 ? int32 : int64;
+  const int64_t elements = elements_of(batch.stores[0].target);
+  const DType place_type = elements < INT32_MAX / 8 ? int32 : int64;
   const Column places(block, place_type, batch_entries);
   const Expr applies = placement.owns ? first.guard & placement.owns(first.offset) : first.guard;
   const Expr place = cast(place_type, placement.place(first.offset, entries.variable).expr());
@@ -83,8 +84,9 @@ void scatter_batch(Block& block, Sweep batch, const Placement& placement) {
   for (Store& store : batch.stores) {
     // With these bounds, a target can tell whether the array is far enough to fetch from early.
     const Index known = places.index(entries.variable);
-    store.target.offset =
-        (!placement.owns ? known : min(max(known, 0), elements_of(store.target))) + within_window;
+    // Each array may start at its own place in its buffer, as a step of a stack does.
+    store.target.offset = (!placement.owns ? known : min(max(known, 0), elements)) +
+                          (store.target.offset - first.offset);
     store.target.guard = boolean(true);
   }
   const Sweep window = window_update(batch.axes, updates_of(batch));

@@ -201,7 +201,7 @@ double CostModel::tile_cycles(const Group& group, const std::vector<Use>& uses) 
       bytes *= use.depends[axis] ? share_of(group.axes[axis]) : 1;
     const auto count = touch_counts_.find(use.buffer);
     const bool stays_inside = count != touch_counts_.end() && count->second == use.touches;
-    // A tile that spills goes only as far as the next cache.
+
     if (stays_inside)
       avoided += use.written ? 1.5 * bytes : bytes;
     else
@@ -215,7 +215,9 @@ double CostModel::tile_cycles(const Group& group, const std::vector<Use>& uses) 
       live[at] += bytes;
   }
   const double room = usable_share * static_cast<double>(machine_.near_bytes);
-  const double missed = std::clamp(std::ranges::max(live) / room - 1, 0.0, 1.0);
+  // What spills goes to the next cache, and from there on to memory.
+  const double fullness = std::ranges::max(live) / room;
+  const double missed = std::clamp(fullness - 1, 0.0, 1.0) + std::clamp(fullness / 4 - 1, 0.0, 1.0);
   return cycles + (unavoidable + missed * avoided) / machine_.byte_rate;
 }
 

@@ -247,12 +247,16 @@ class Lowering {
   /// Lowers `graph`, which takes and gives one slice of each stack for each of the steps.
   void scan_steps(Block& body, const Stage& stage, const ir::Scan& scan, const ir::Graph& graph,
                   const kernel::Indices& steps) {
+    // A stack that is edited in place must have one view, for both reading and writing.
+    std::map<std::pair<const Buffer*, int>, const Buffer*> known;
     const auto slices = [&](const Buffers& whole, const ir::Values& values, size_t first) {
       Buffers buffers(whole.begin(), whole.begin() + static_cast<std::ptrdiff_t>(first));
       for (const Index step : steps) {
         const Index place = scan.reverse ? Index(scan.length) - 1 - step : step;
         for (size_t i = first; i < whole.size(); ++i) {
-          const Buffer* view = kernel::Context::current().new_buffer(values[i].type().bytes());
+          const Buffer*& view = known[{whole[i], step.expr()->id}];
+          if (view == nullptr)
+            view = kernel::Context::current().new_buffer(values[i].type().bytes());
           views_[buffers.emplace_back(view)] = {whole[i], place * view->bytes};
         }
       }

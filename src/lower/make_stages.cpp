@@ -68,6 +68,25 @@ void follow_memory(kernel::Sweep& sweep) {
   if (std::ranges::all_of(sweep.axes, step)) std::ranges::sort(sweep.axes, std::greater(), step);
 }
 
+/// If a scan's stack is one of its operands with each step edited, as a cache of keys for each
+/// layer is, that operand. The two can then be one array.
+std::optional<size_t> edited_stack(const Node& node, int result) {
+  const auto* scan = node.op.as<Scan>();
+  if (scan == nullptr) return std::nullopt;
+  const auto origin = [](Value step) {
+    while (step.node->op.is<DynamicUpdateSlice, Scatter>()) step = step.node->operands[step.index];
+    return step;
+  };
+  const Value step = scan->body->results()[result];
+  if (origin(step) == step) return std::nullopt;
+  const Values origins = map_each(scan->body->results(), origin);
+  const int operand = position(scan->body->parameters(), origins[result]);
+  const bool is_scanned =
+      scan->invariants + scan->carries <= operand && operand < std::ssize(node.operands);
+  const bool is_alone = std::ranges::count(origins, origins[result]) == 1;
+  return is_scanned && is_alone ? std::optional<size_t>(operand) : std::nullopt;
+}
+
 class StageMaker {
  public:
   StageMaker(const Graph& graph, const Layouts& layouts)
@@ -386,8 +405,12 @@ class StageMaker {
     const Values results = node.results();
     for (const Value result : std::span(results).subspan(states)) {
       elements_.set_order(result, order_of(result, true));
-      stage.outputs.push_back(node.op.is<Barrier>() ? stage.inputs[result.index]
-                                                    : allocate(result.type()));
+      const std::optional<size_t> edited = edited_stack(node, result.index);
+      if (edited)
+        stage.inputs[*edited] = evaluate(node, node.operands[*edited], order_of(result, true));
+      stage.outputs.push_back(edited                  ? stage.inputs[*edited]
+                              : node.op.is<Barrier>() ? stage.inputs[result.index]
+                                                      : allocate(result.type()));
     }
     return plan_.stages.emplace_back(std::move(stage)).outputs;
   }

@@ -110,6 +110,34 @@ TEST(Loops, WorkOutResidualsThatFollowFromOthers) {
   EXPECT_LT(driver::compile(graph, {})->image().arena_bytes.value(), 400 * 100 * 4 * 3 / 2);
 }
 
+TEST(Loops, EditTheStepsOfAStackWhereTheyLie) {
+  const std::string report = checked({f32({3, 40, 20}), f32({20})}, [](const Values& x) {
+    return scan(5, {}, x, {}, [](const Values& token) {
+      const Values layers = scan(3, {}, {token[1]}, {token[0]}, [](const Values& y) {
+        const Value before = sum(y[1], {0});
+        const Value cache = emit(DynamicUpdateSlice{}, y[1], insert_axis(y[0], 0, 1),
+                                 scalar(int32, 7), scalar(int32, 0));
+        return Values{tanh(sum(cache, {0}) + before), cache};
+      });
+      return Values{layers[1], layers[0]};
+    });
+  });
+  EXPECT_EQ(report.find("dynamic_update_slice [40,20]"), std::string::npos) << report;
+}
+
+TEST(Loops, ScatterIntoAStepOfAStackAndIntoAnotherArrayAtOnce) {
+  checked({f32({9, 90}), f32({9, 5})}, [](const Values& x) {
+    return scan(9, {}, {}, x, [](const Values& y) {
+      const Region swap =
+          build(Types(4, f32({})), [](const Values& z) { return Values{z[3], z[2]}; });
+      const Value places = convert(scaled(y[1] * y[1], 900), int32);
+      const Values both = emit_all(Scatter{{.collapsed_axes = {0}, .indexed_axes = {0}}, swap},
+                                   {y[0], tanh(y[0]), insert_axis(places, 1, 1), y[1], -y[1]});
+      return Values{both[0], sum(both[1], {0})};
+    });
+  });
+}
+
 TEST(Loops, DoNotSplitABatchWhoseExamplesMeet) {
   checked({f32({64}), f32({64})}, [](const Values& x) {
     const Value start = x[0] + x[1];
@@ -160,29 +188,48 @@ TEST(Loops, AgreeWithTheirCallerOnALayoutWhenSizesComeAtRunTime) {
   EXPECT_TRUE(test::agrees(program, test::Compiled{.symbolic = true}));
 }
 
-/// The program's results, as one example of a batch has them. The others are strangers.
-Literals run_in_a_batch(const Region& graph, const Literals& arguments) {
-  std::mt19937_64 engine(graph->nodes().size());
-  const int64_t size = 13 + static_cast<int64_t>(engine() % 140);
-  const int64_t place = size - 1 - static_cast<int64_t>(engine() % 13);
-  const Region& batched = transform::batch(graph, transform::BatchAxes(arguments.size(), 0), size,
-                                           transform::Mask(graph->results().size(), true))
-                              .graph;
-  const Literals inputs = map_each(arguments, [&](const Literal& x) {
-    const Literal all =
-        test::random_literal({x.type().dtype, inserted(x.type().shape, 0, size)}, engine);
-    const int64_t bytes = x.type().bytes().value();
-    std::copy_n(x.data(), bytes, all.data() + place * bytes);
-    return all;
-  });
-  return map_each(test::Compiled{test::cramped()}(batched, inputs), [&](const Literal& all) {
-    return rearrange({all.type().dtype, erased(all.type().shape, 0)}, all,
-                     [&](Index index) { return inserted(std::move(index), 0, place); });
-  });
+using Repeater = std::function<Region(const Region& graph, int64_t size)>;
+
+/// Runs the program's arguments at one place among strangers, all stacked along a first axis.
+test::Runner among_strangers(const Repeater& repeat) {
+  return [=](const Region& graph, const Literals& arguments) {
+    std::mt19937_64 engine(graph->nodes().size());
+    const int64_t size = 13 + static_cast<int64_t>(engine() % 140);
+    const int64_t place = size - 1 - static_cast<int64_t>(engine() % 13);
+    const Literals inputs = map_each(arguments, [&](const Literal& x) {
+      const Literal all =
+          test::random_literal({x.type().dtype, inserted(x.type().shape, 0, size)}, engine);
+      const int64_t bytes = x.type().bytes().value();
+      std::copy_n(x.data(), bytes, all.data() + place * bytes);
+      return all;
+    });
+    return map_each(
+        test::Compiled{test::cramped()}(repeat(graph, size), inputs), [&](const Literal& all) {
+          return rearrange({all.type().dtype, erased(all.type().shape, 0)}, all,
+                           [&](Index index) { return inserted(std::move(index), 0, place); });
+        });
+  };
 }
 
 TEST(RandomPrograms, InBatches) {
-  test::check_random_programs(60, {.elements = 30}, run_in_a_batch);
+  test::check_random_programs(
+      50, {.elements = 30}, among_strangers([](const Region& graph, int64_t size) {
+        return transform::batch(graph, transform::BatchAxes(graph->parameters().size(), 0), size,
+                                transform::Mask(graph->results().size(), true))
+            .graph;
+      }));
+}
+
+TEST(RandomPrograms, AsStepsOfAMap) {
+  test::check_random_programs(40, {.elements = 12},
+                              among_strangers([](const Region& graph, int64_t size) {
+                                const Types stacks = map_each(graph->parameters(), [&](Value x) {
+                                  return Type{x.dtype(), inserted(x.shape(), 0, size)};
+                                });
+                                return build(stacks, [&](const Values& x) {
+                                  return emit_all(Scan{graph, size, 0, 0, size % 2 == 0}, x);
+                                });
+                              }));
 }
 
 }  // namespace

@@ -186,6 +186,7 @@ const std::vector<Example>& examples() {
     {"whole-slice", {f32({4})}, BODY({emit(Slice{{{0, 4}}}, x[0])}), ""},
     {"merge-slices", {f32({40})}, BODY({slice_axis(slice_axis(x[0], 0, {3, 39, 2}), 0, {1, 18, 3})}), "slice"},
     {"slice-of-broadcast", {f32({4})}, BODY({slice_axis(insert_axis(x[0], 0, 9), 0, {1, 3})}), "broadcast"},
+    {"dynamic-slice-of-broadcast", {f32({6}), i32()}, BODY({emit(DynamicSlice{{2, 3}}, insert_axis(x[0], 1, 4), x[1], x[1])}), "dynamic broadcast"},
     {"slice-of-concatenate", {f32({4}), f32({5})}, BODY({slice_axis(concatenate(x, 0), 0, {4, 9})}), ""},
     {"", {f32({4}), f32({5})}, BODY({slice_axis(concatenate(x, 0), 0, {3, 9})}), "concatenate slice"},
     {"slice-of-pad", {f32({4})}, BODY({slice_axis(pad_axis(x[0], 0, {2, 1, 1}, 7), 0, {2, 9, 2})}), ""},

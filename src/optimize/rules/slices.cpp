@@ -47,6 +47,16 @@ Values slice_of_broadcast(const Slice& op, const Node& node) {
   return {broadcast(source, node.types[0].shape, inner->axes)};
 }
 
+/// So a loop that takes the rows of a Broadcast is seen to take those of its source.
+Values dynamic_slice_of_broadcast(const DynamicSlice& op, const Node& node) {
+  const Broadcast* inner = as_broadcast(node.operands[0]);
+  if (inner == nullptr) return {};
+  const Values starts = pick(erased(node.operands, 0), inner->axes);
+  const Value source = emit_all(DynamicSlice{pick(op.sizes, inner->axes)},
+                                inserted(starts, 0, source_of(node.operands[0])))[0];
+  return {broadcast(source, node.types[0].shape, inner->axes)};
+}
+
 /// Fits a slice that lies within one piece.
 Values slice_of_concatenate(const Slice& op, const Node& node) {
   const auto* inner = made_by<Concatenate>(node.operands[0]);
@@ -232,6 +242,7 @@ std::vector<Rule> slice_rules() {
       {"whole-slice", whole_slice},
       {"merge-slices", merge_slices},
       {"slice-of-broadcast", slice_of_broadcast},
+      {"dynamic-slice-of-broadcast", dynamic_slice_of_broadcast},
       {"slice-of-concatenate", slice_of_concatenate},
       {"slice-of-pad", slice_of_pad},
       {"pad-that-only-crops", pad_that_only_crops},
