@@ -176,3 +176,11 @@ def test_a_ragged_product_and_its_gradients(sizes: list[int]) -> None:
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_a_search_for_many_values(side: str) -> None:
     agrees(partial(jnp.searchsorted, side=side), np.sort(whole(777)), whole(1500) * 1.5)
+
+
+def test_a_pooling_gradient_sums_its_windows_in_row_major_order() -> None:
+    def pool(x: jax.Array) -> jax.Array:
+        return lax.reduce_window(x, -np.inf, lax.max, (2, 3), (1, 1), "VALID")
+
+    x, cotangent = np.random.default_rng(0).normal(size=(2, 9, 11)).astype(np.float32)
+    agrees(lambda x, cotangent: jax.vjp(pool, x)[1](cotangent[1:, 2:]), x, cotangent)

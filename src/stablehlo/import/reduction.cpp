@@ -84,6 +84,7 @@ class Sliding {
 
   /// Given a value for each window, `overlap` arrays of the shape that they slid over. Among them,
   /// each element has the values of all the windows that hold it, and otherwise others or `fill`.
+  /// They list the windows in the reverse of row-major order.
   Values spread_back(Value per_window, Value fill, const Extents& shape) const {
     std::vector<Pad> shifts = {
         {map_each(pad_.axes, [](const Padding& edges) { return Padding{-edges.low}; })}};
@@ -92,16 +93,17 @@ class Sliding {
       Extents repeated = per_window.shape();
       repeated[axis] *= windows.stride;
       per_window = reshape(insert_axis(per_window, axis + 1, windows.stride), repeated);
-      for (Pad shift : std::vector(shifts)) {
-        for (int64_t earlier = 1; earlier < overlap(windows); ++earlier) {
-          shift.axes[axis].low += windows.stride;
+      for (Pad shift : std::exchange(shifts, {})) {
+        for (int64_t earlier = 0; earlier < overlap(windows); ++earlier) {
           shifts.push_back(shift);
+          shift.axes[axis].low += windows.stride;
         }
       }
     }
     return map_each(shifts, [&](Pad shift) {
-      for (size_t axis = 0; axis < shape.size(); ++axis)
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
         shift.axes[axis] = shift.axes[axis].up_to(shape[axis], per_window.shape()[axis]);
+      }
       return emit(shift, per_window, fill);
     });
   }
