@@ -129,6 +129,9 @@ class Materializer {
 
   double evaluations_by(const Node& node, size_t operand) const {
     if (const auto* dot = node.op.as<Dot>()) return dot_reuse(node, *dot, operand);
+    // A large matrix is better finished by the stage that it comes from, which a mask then reaches.
+    if (const auto* external = node.op.as<External>(); external && batch_rank(external->call) == 0)
+      return size_of(node.operands[operand]) > 16 * max_lane_elements ? 1.5 : 1;
     if (!is_index_map(node)) return 1;
     const Value result = node.result();
     const double times = fates_[result].stored ? 1 : facts_[result].evaluations;

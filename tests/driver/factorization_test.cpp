@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/evaluate.h"
 #include "ir/factorizations.h"
+#include "support/errors.h"
 #include "support/literals.h"
 
 namespace gx {
@@ -121,6 +122,16 @@ TEST(Factorizations, SayWhereAMatrixStopsBeingPositive) {
                      {x.squares(), x.integers()}, {{"uplo", 'L'}}, {},
                      [](Values y) { return Values{y[1]}; });
   }
+}
+
+TEST(Factorizations, RefuseArraysThatDoNotFit) {
+  const Literal a = noise({float32, {3, 3}}), b = noise({float32, {2, 3}});
+  const Region graph = build(Types{a.type(), b.type()}, [&](const Values& x) {
+    return call_target("trsm", x, {b.type()},
+                       {{"side", 'L'}, {"uplo", 'L'}, {"trans_x", 'N'}, {"diag", 'N'}});
+  });
+  EXPECT_TRUE(test::fails_with("the right-hand side does not fit",
+                               [&] { test::Compiled()(graph, {a, b}); }));
 }
 
 TEST(Factorizations, GiveTheSameBitsOnAnyNumberOfThreads) {

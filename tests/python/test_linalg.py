@@ -188,7 +188,7 @@ def test_empty_matrices(shape: tuple[int, ...]) -> None:
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("shape", [(2, 17, 6, 10), (3, 4, 9, 19), (67, 3, 67, 40)])
+@pytest.mark.parametrize("shape", [(2, 17, 6, 10), (3, 4, 9, 19), (67, 3, 67, 40), (2, 1, 4100, 2)])
 def test_ffts_of_several_axes(dtype: Any, shape: tuple[int, ...]) -> None:
     x, z = noise(dtype, *shape), noise(np.result_type(dtype, 1j).type, *shape)
     for name, signal in [("fftn", z), ("ifftn", z), ("rfftn", x), ("irfftn", z)]:

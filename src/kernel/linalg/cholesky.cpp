@@ -11,7 +11,7 @@ namespace {
 class UpperPanels {
  public:
   UpperPanels(Worksheet& sheet, DType dtype, int64_t order)
-      : width_(sheet.panel_width(dtype, order)),
+      : width_(factor_width(sheet, dtype, order, order)),
         count_(gx::ceil_div(order, width_)),
         missing_(count_ * width_ - order),
         all_(sheet.matrix(dtype, count_ * (count_ + 1) / 2 * width_, width_)) {}

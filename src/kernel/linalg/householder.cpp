@@ -150,7 +150,7 @@ void householder_product(Worksheet& sheet, const Problem& problem) {
   const Operand &kept = problem.operands[0], &taus = problem.operands[1];
   const int64_t m = kept.rows, count = taus.columns;
   const Panels q = Panels::by_shape(sheet, problem.dtype, m, kept.columns);
-  if (q.count() == 1 && (count <= 24 || !sheet.works_on_rows() || q[0].is_column_major)) {
+  if (q.count() == 1 && (count <= 48 || !sheet.works_on_rows() || q[0].is_column_major)) {
     Elements reflectors = kept.at;
     if (q[0].is_column_major) {
       const Panels copy = Panels::by_shape(sheet, problem.dtype, m, kept.columns);

@@ -62,22 +62,38 @@ void for_each_pair(Worksheet& sheet, int64_t n, const std::function<void(Index, 
   });
 }
 
+/// A symmetric matrix that rotations make diagonal.
+struct Couplings {
+  /// It follows the rotations.
+  Matrix diagonal;
+  std::function<Expr(Index p, Index q)> between;
+  /// The error of `between`.
+  double roundings;
+  std::function<void(Index p, Index q, const Rotation&)> rotate;
+  /// Done before each test of convergence.
+  std::function<void()> refresh = [] {};
+};
+
 /// Rotates until no pair is coupled, and gives whether that never came about.
-Expr converge(Worksheet& sheet, int64_t n, const std::function<Pair(Index, Index)>& pair_at,
-              double roundings, const std::function<void(Index, Index, const Rotation&)>& rotate) {
+Expr converge(Worksheet& sheet, const Couplings& a) {
+  const Matrix& d = a.diagonal;
   const Access coupled = sheet.variable(constant(int32, 0));
   const auto test = [&] {
+    a.refresh();
     sheet.set({{coupled, constant(int32, 0)}});
-    for_each_pair(sheet, n, [&](Index p, Index q) {
-      sheet.set({{coupled, load(coupled) | cast(int32, pair_at(p, q).is_coupled(2 * roundings))}});
+    for_each_pair(sheet, d.columns, [&](Index p, Index q) {
+      const Expr is_coupled = Pair{d[p], a.between(p, q), d[q]}.is_coupled(2 * a.roundings);
+      sheet.set({{coupled, load(coupled) | cast(int32, is_coupled)}});
     });
     return load(coupled);
   };
   sheet.repeat_while_any(test, max_sweeps, [&] {
-    for_each_pair(sheet, n, [&](Index p, Index q) {
-      const Pair pair = pair_at(p, q);
-      const Expr is_needed = (load(coupled) > 0.0) & pair.is_coupled(roundings);
-      rotate(p, q, Rotation(sheet, pair, is_needed));
+    for_each_pair(sheet, d.columns, [&](Index p, Index q) {
+      const Pair pair{d[p], a.between(p, q), d[q]};
+      const Rotation turn(sheet, pair, (load(coupled) > 0.0) & pair.is_coupled(a.roundings));
+      const Expr shift = turn.tangent() * pair.between;
+      sheet.set({{d.at(p), d[p] - shift}, {d.at(q), d[q] + shift}});
+      a.rotate(p, q, turn);
     });
   });
   return load(coupled) > 0.0;
@@ -145,21 +161,17 @@ void symmetric_eigen(Worksheet& sheet, const Problem& problem) {
   const Matrix& a = scaled.a;
   std::vector<Matrix> vectors;
   if (problem.results[0].is_wanted) vectors = {identity(sheet, problem.dtype, n)};
+  const Matrix values = sheet.vector(problem.dtype, n);
+  sheet.steps({0, n}, [&](Index i) { sheet.set({{values.at(i), a(i, i)}}); });
 
-  const auto pair_at = [&](Index p, Index q) { return Pair{a(p, p), a(p, q), a(q, q)}; };
-  const Expr is_stuck = converge(sheet, n, pair_at, 1, [&](Index p, Index q, const Rotation& turn) {
-    const Expr shift = turn.tangent() * a(p, q);
-    sheet.set({{a.at(p, p), a(p, p) - shift},
-               {a.at(q, q), a(q, q) + shift},
-               {a.at(p, q), select(equal(turn.tangent(), 0.0), a(p, q), like(shift, 0))}});
+  const auto rotate = [&](Index p, Index q, const Rotation& turn) {
+    sheet.set({{a.at(p, q), select(equal(turn.tangent(), 0.0), a(p, q), like(a(p, q), 0))}});
     sheet.each({0, p}, [&](Index j) { return turn(a.at(j, p), a.at(j, q)); });
     sheet.each({p + 1, q}, [&](Index j) { return turn(a.at(p, j), a.at(j, q)); });
     sheet.each({q + 1, n}, [&](Index j) { return turn(a.at(p, j), a.at(q, j)); });
     for (const Matrix& v : vectors) turn.turn_rows(sheet, v, p, q);
-  });
-
-  const Matrix values = sheet.vector(problem.dtype, n);
-  sheet.steps({0, n}, [&](Index i) { sheet.set({{values.at(i), a(i, i)}}); });
+  };
+  const Expr is_stuck = converge(sheet, {values, a, 1, rotate});
   sort_rows(sheet, values, true, vectors);
   for (const Matrix& v : vectors) problem.give(sheet, 0, without_negative_zeros(transposed(v)));
   problem.give(sheet, 1,
@@ -183,18 +195,18 @@ void singular_values(Worksheet& sheet, const Problem& problem) {
   const auto dot = [&](Index p, Index q) {
     return sheet.sum({0, m}, [&](Index j) { return a(p, j) * a(q, j); });
   };
-  const Expr is_stuck = converge(
-      sheet, n, [&](Index p, Index q) { return Pair{dot(p, p), dot(p, q), dot(q, q)}; },
-      std::sqrt(m),
-      [&](Index p, Index q, const Rotation& turn) {
-        for (const Matrix& x : turned) turn.turn_rows(sheet, x, p, q);
-      });
+  const auto rotate = [&](Index p, Index q, const Rotation& turn) {
+    for (const Matrix& x : turned) turn.turn_rows(sheet, x, p, q);
+  };
+  const Matrix squares = sheet.vector(problem.dtype, n);
+  const auto measure = [&] {
+    sheet.steps({0, n}, [&](Index i) { sheet.set({{squares.at(i), dot(i, i)}}); });
+  };
+  const Expr is_stuck = converge(sheet, {squares, dot, std::sqrt(m), rotate, measure});
 
-  const Matrix values = sheet.vector(problem.dtype, n);
-  sheet.steps({0, n}, [&](Index i) { sheet.set({{values.at(i), sqrt(dot(i, i))}}); });
-  sort_rows(sheet, values, false, turned);
+  sort_rows(sheet, squares, false, turned);
   problem.give(sheet, 0, given.at);
-  problem.give(sheet, 1, [&](Index, Index i) { return values[i] / scaled.scale; });
+  problem.give(sheet, 1, [&](Index, Index i) { return sqrt(squares[i]) / scaled.scale; });
   problem.give(sheet, 4,
                [&](Index, Index) { return cast(int32, is_stuck | scaled.is_not_finite); });
   const Elements short_vectors = without_negative_zeros(turned.back());

@@ -6,7 +6,12 @@
 namespace gx::kernel::linalg {
 namespace {
 
+constexpr int64_t min_tall_rows = 64;
+
 Expr as_int32(Index i) { return cast(int32, i.expr()); }
+
+/// A column that has only zeros is left as it is.
+Expr divisor(Expr pivot) { return select(equal(pivot, 0.0), like(pivot, 1), pivot); }
 
 /// The first of the rows whose element in the column is largest.
 Expr find_pivot(Worksheet& sheet, const Matrix& a, Span rows, Index column) {
@@ -44,8 +49,7 @@ void exchange(Worksheet& sheet, const Matrix& a, Span rows, Expr pivot) {
 /// Takes multiples of the first of the rows from the others, and leaves those in the column.
 void eliminate(Worksheet& sheet, const Matrix& a, Span rows, Index column) {
   const Index k = rows.first;
-  const Expr pivot =
-      sheet.hold(select(equal(a(k, column), 0.0), like(a(k, column), 1), a(k, column)));
+  const Expr pivot = sheet.hold(divisor(a(k, column)));
   const Span columns = sheet.columns_from(column + 1, a);
   sheet.steps({k + 1, rows.end}, [&](Index i) {
     const Expr multiple = sheet.hold(a(i, column) / pivot);
@@ -54,6 +58,45 @@ void eliminate(Worksheet& sheet, const Matrix& a, Span rows, Index column) {
     });
     sheet.set({{a.at(i, column), multiple}});
   });
+}
+
+/// The same steps for a tall panel, on a copy in which vectors run down the columns.
+void factor_tall_panel(Worksheet& sheet, const Matrix& panel, Span diagonal, int64_t m,
+                       const Matrix& pivots) {
+  const DType dtype = panel.origin.dtype;
+  const int64_t vector = sheet.vector_length(dtype), padded = round_up(m, vector);
+  const Matrix a = sheet.column_major_matrix(dtype, padded, panel.columns);
+  const Span all_rows{diagonal.first, m}, all_columns{0, a.columns};
+  sheet.fill(all_rows, all_columns,
+             [&](Index i, Index j) { return Store{a.at(i, j), panel(i, j)}; });
+  sheet.steps(diagonal, [&](Index k) {
+    const Index column = k - diagonal.first;
+    const Span vectors{k / vector * vector, padded};
+    const auto size = [&](Index i) {
+      return select((k <= i) & (i < m), abs(a(i, column)), constant(dtype, -1));
+    };
+    const Expr best = sheet.largest(vectors, size);
+    const Expr from_end = sheet.largest(vectors, [&](Index i) {
+      return select(equal(size(i), best), as_int32(m - i), constant(int32, 0));
+    });
+    const Expr is_found = (from_end > 0.0) & (from_end <= as_int32(m - k));
+    sheet.set({{pivots.at(k), select(is_found, as_int32(m) - from_end, as_int32(k))}});
+    exchange(sheet, a, {k, m}, pivots[k]);
+
+    const auto update_below = [&](Index j, const std::function<Expr(Index)>& element) {
+      sheet.each(vectors, [&](Index i) -> Stores {
+        return {{a.at(i, j), select(k < i, element(i), a(i, j))}};
+      });
+    };
+    const Expr pivot = sheet.hold(divisor(a(k, column)));
+    update_below(column, [&](Index i) { return a(i, column) / pivot; });
+    sheet.steps({column + 1, a.columns}, [&](Index j) {
+      const Expr top = sheet.hold(a(k, j));
+      update_below(j, [&](Index i) { return fma(-top, a(i, column), a(i, j)); });
+    });
+  });
+  sheet.fill(all_rows, all_columns,
+             [&](Index i, Index j) { return Store{panel.at(i, j), a(i, j)}; });
 }
 
 }  // namespace
@@ -77,6 +120,8 @@ void lu(Worksheet& sheet, const Problem& problem) {
   };
   const auto factor = [&](Index panel) {
     const Span columns = a.columns(panel, steps);
+    if (sheet.works_on_rows() && m >= min_tall_rows)
+      return factor_tall_panel(sheet, a[panel], columns, m, pivots);
     sheet.steps(columns, [&](Index k) {
       sheet.set({{pivots.at(k), find_pivot(sheet, a[panel], {k, m}, k - columns.first)}});
       exchange(sheet, a[panel], {k, m}, pivots[k]);

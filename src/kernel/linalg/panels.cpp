@@ -48,9 +48,14 @@ void substitute(Worksheet& sheet, const Triangle& triangle, const Matrix& x, Spa
   });
 }
 
+int64_t factor_width(const Worksheet& sheet, DType dtype, int64_t rows, int64_t columns) {
+  const int64_t width = sheet.panel_width(dtype, columns);
+  return 2 * std::max(rows, columns) <= 3 * width ? columns : width;
+}
+
 Panels::Panels(Worksheet& sheet, DType dtype, int64_t rows, int64_t columns)
     : sheet_(sheet), rows_(rows), columns_(columns) {
-  const int64_t width = sheet.panel_width(dtype, columns);
+  const int64_t width = factor_width(sheet, dtype, rows, columns);
   all_ = sheet.matrix(dtype, gx::ceil_div(columns, width) * rows, width);
 }
 

@@ -26,6 +26,10 @@ struct RowRule {
 void substitute(Worksheet& sheet, const Triangle& triangle, const Matrix& x, Span rows,
                 Index first_solved, const RowRule& rule);
 
+/// For a factorization. A matrix that is little larger than a panel is as quick in one, with far
+/// less code.
+int64_t factor_width(const Worksheet& sheet, DType dtype, int64_t rows, int64_t columns);
+
 /// A matrix of `rows` by `columns` in working memory.
 class Panels {
  public:

@@ -191,9 +191,10 @@ void Worksheet::steps(Span span, const std::function<void(Index)>& step) {
 void Worksheet::tasks(Index count, double cycles, const std::function<void(Index)>& task) {
   const auto together = static_cast<int64_t>(std::ceil(min_task_cycles / std::max(cycles, 1.0)));
   const int64_t most = count.bounds().high;
-  if (is_in_task_ || most < 2 || static_cast<double>(most) * cycles < 3 * min_task_cycles) {
+  // The tasks of one matrix also pass it between the workers' caches.
+  const double least = (works_on_rows() ? 12 : 3) * min_task_cycles;
+  if (is_in_task_ || most < 2 || static_cast<double>(most) * cycles < least)
     return loop(count, task);
-  }
   is_in_task_ = true;
   block_->grid(ceil_div(count, together), [&](Block& body, Index number) {
     const Index first = number * together;

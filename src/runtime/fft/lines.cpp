@@ -104,26 +104,50 @@ void odd_real_line(ThreadPool* pool, const Lines<T>& line, const FoldedPlan<T>& 
   for (int64_t k = 0; k <= n / 2; ++k) line.to.set(k, whole[k]);
 }
 
+/// A plan for taking the lines one by one, if that is quicker than taking them side by side.
+template <class T>
+std::shared_ptr<const FoldedPlan<T>> fold_for(int64_t lines, int64_t length) {
+  const int64_t lanes = kernels<T>().lanes, tiles = ceil_div(lines, lanes);
+  const bool is_short = length <= max_tile_length / 8;
+  const bool fills_tiles = 8 * lines >= 7 * tiles * lanes;
+  if (length <= 2 * lanes ||
+      (fills_tiles && (is_short || (tiles > 1 && length <= max_tile_length))))
+    return nullptr;
+  auto fold = plan_for<FoldedPlan<T>>(length);
+  const double tiled = is_short ? static_cast<double>(tiles) * tile_cycles(length) : INFINITY;
+  return static_cast<double>(lines) * fold->cycles < tiled ? fold : nullptr;
+}
+
+/// For columns that are too few to fill a tile, and long enough to be folded.
+template <class T>
+void columns_as_rows(ThreadPool* pool, const Lines<T>& columns) {
+  const auto [from, to, count, length, inverse, scale] = columns;
+  const Scratch<T> before(count * length), after(count * length);
+  const auto for_each_point = [&](const auto& copy) {
+    along_line<T>(pool, length, [&](int64_t begin, int64_t end) {
+      for (int64_t line = 0; line < count; ++line) {
+        for (int64_t k = begin; k < end; ++k) copy(k * count + line, line * length + k);
+      }
+    });
+  };
+  for_each_point([&](int64_t across, int64_t along) { before.set(along, from[across]); });
+  transform_rows<T>(pool, {before, after, count, length, inverse, scale});
+  for_each_point([&](int64_t across, int64_t along) { to.set(across, after[along]); });
+}
+
 }  // namespace
 
 template <class T>
 void transform_rows(ThreadPool* pool, const Lines<T>& rows) {
   const bool starts_real = rows.from.im == nullptr, ends_real = rows.to.im == nullptr;
   const bool is_paired = (starts_real || ends_real) && rows.length % 2 == 0;
-  const int64_t n = is_paired ? rows.length / 2 : rows.length, lanes = kernels<T>().lanes;
+  const int64_t n = is_paired ? rows.length / 2 : rows.length;
   const int64_t from_stride = ends_real ? rows.length / 2 + 1 : rows.length;
   const int64_t to_stride = starts_real ? rows.length / 2 + 1 : rows.length;
   const auto turns = is_paired ? plan_for<HalfTurns<T>>(n) : nullptr;
 
-  const int64_t tiles = ceil_div(rows.count, lanes);
-  const bool fills_tiles = 8 * rows.count >= 7 * tiles * lanes && n <= max_tile_length &&
-                           (tiles > 1 || n <= max_tile_length / 8);
-  const auto fold = fills_tiles || n <= 2 * lanes ? nullptr : plan_for<FoldedPlan<T>>(n);
-  const bool folds =
-      fold && (n > max_tile_length / 8 ? std::isfinite(fold->cycles)
-                                       : static_cast<double>(rows.count) * fold->cycles <
-                                             static_cast<double>(tiles) * tile_cycles(n));
-  if (!folds) {
+  const auto fold = fold_for<T>(rows.count, n);
+  if (!fold) {
     return run<T>(pool, {*plan_for<TilePlan<T>>(n),
                          {rows.from, true, from_stride},
                          {rows.to, true, to_stride},
@@ -138,9 +162,7 @@ void transform_rows(ThreadPool* pool, const Lines<T>& rows) {
   share(shares_each ? nullptr : pool, rows.count, fold->cycles, [&](int64_t begin, int64_t end) {
     ThreadPool* helpers = shares_each ? pool : nullptr;
     for (int64_t row = begin; row < end; ++row) {
-      Lines<T> line = rows;
-      line.from = rows.from + row * from_stride;
-      line.to = rows.to + row * to_stride;
+      const Lines<T> line = rows.moved(row * from_stride, row * to_stride);
       if (is_paired) {
         even_real_line(helpers, line, *fold, *turns);
       } else {
@@ -152,7 +174,11 @@ void transform_rows(ThreadPool* pool, const Lines<T>& rows) {
 
 template <class T>
 void transform_columns(ThreadPool* pool, const Lines<T>& columns, int64_t matrices) {
-  const int64_t size = columns.count * columns.length;
+  const int64_t size = columns.count * columns.length, lanes = kernels<T>().lanes;
+  if (columns.length > max_tile_length && columns.count <= lanes / 2) {
+    for (int64_t i = 0; i < matrices; ++i) columns_as_rows(pool, columns.moved(i * size, i * size));
+    return;
+  }
   run<T>(pool,
          {*plan_for<TilePlan<T>>(columns.length),
           {columns.from, false, columns.count, size},

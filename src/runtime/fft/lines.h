@@ -28,6 +28,10 @@ struct Lines {
   int64_t count, length;
   bool inverse;
   T scale;
+
+  Lines moved(int64_t from_by, int64_t to_by) const {
+    return {from + from_by, to + to_by, count, length, inverse, scale};
+  }
 };
 
 /// The lines lie one after another. `to` must not be `from`.
