@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "ir/build.h"
+#include "ir/factorizations.h"
 #include "ir/scalar.h"
 
 namespace gx::driver {
@@ -231,8 +232,10 @@ size_t count_nodes(const ir::Graph& graph) {
   size_t count = 0;
   for (const Node& node : graph.nodes()) {
     const auto* external = node.op.as<ir::External>();
-    const bool has_effects = external != nullptr && external->has_effects;
-    count += has_effects || node.op.is<ir::Scan, ir::Call>() ? most_nodes + 1 : 1;
+    // At a run-time size LAPACK would serve, whose vectors have other signs than under `jit`.
+    const bool is_fixed =
+        external != nullptr && (external->has_effects || ir::is_rotated(external->call));
+    count += is_fixed || node.op.is<ir::Scan, ir::Call>() ? most_nodes + 1 : 1;
     for (const ir::Region& region : node.op.regions()) count += count_nodes(*region);
   }
   return count;

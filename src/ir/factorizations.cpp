@@ -1,7 +1,5 @@
 #include "ir/factorizations.h"
 
-#include <array>
-
 #include "base/support.h"
 
 namespace gx::ir {
@@ -32,20 +30,22 @@ bool is_well_formed(const runtime::ExternalCall& call) {
          rows(call.results[3]) == count(columns(a));
 }
 
+bool is_real_call_of(const runtime::ExternalCall& call,
+                     std::initializer_list<std::string_view> targets) {
+  const auto has_elements = [](const Type& type) { return type.size().value_or(0) > 0; };
+  return contains(targets, call.target) && std::ranges::all_of(call.operands, has_elements) &&
+         is_float(call.operands[0].dtype) && is_well_formed(call);
+}
+
 }  // namespace
 
 bool is_compiled(const runtime::ExternalCall& call) {
-  constexpr std::array direct = {"potrf", "trsm", "gtsv", "lu", "geqrf", "orgqr"};
-  constexpr std::array iterative = {"syevd", "gesdd", "gesvd"};
-  const bool is_direct = contains(direct, call.target);
-  const auto has_elements = [](const Type& type) { return type.size().value_or(0) > 0; };
-  if ((!is_direct && !contains(iterative, call.target)) ||
-      !std::ranges::all_of(call.operands, has_elements) || !is_float(call.operands[0].dtype) ||
-      !is_well_formed(call)) {
-    return false;
-  }
-  if (is_direct) return true;
+  return is_real_call_of(call, {"potrf", "trsm", "gtsv", "lu", "geqrf", "orgqr"}) ||
+         is_rotated(call);
+}
 
+bool is_rotated(const runtime::ExternalCall& call) {
+  if (!is_real_call_of(call, {"syevd", "gesdd", "gesvd"})) return false;
   // Rotations take several times the operations of LAPACK's methods, which lanes must make up for.
   const Type& matrices = call.operands[0];
   const int64_t rows = matrices.shape.end()[-2].value(), columns = matrices.shape.back().value();

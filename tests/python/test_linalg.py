@@ -163,6 +163,12 @@ def test_a_small_matrix_gives_the_same_bits_beside_any_other(factor: Any) -> Non
         assert np.isnan(result[1:3]).all()
 
 
+def test_vectors_have_the_same_signs_outside_jit() -> None:
+    a = noise(np.float32, 4, 4)
+    assert_close(np.asarray(jnp.linalg.eigh(a)[1]), run(jnp.linalg.eigh, a)[1])
+    assert_close(np.asarray(jnp.linalg.svd(a)[0]), run(jnp.linalg.svd, a)[0])
+
+
 def test_a_batch_of_loops_solves_at_each_step() -> None:
     def iterate(a: Any, x: Any) -> Any:
         def step(x: Any, _: None) -> Any:
