@@ -40,7 +40,7 @@ bench: RUNNER := run.py
 bench-cpp: RUNNER := run_cpp.py
 bench bench-cpp: $(filter build/%,$(JAX_PYTHON) $(TORCH_PYTHON))
 	@tools/require-packages.sh $(BUILD_PACKAGES)
-	cmake --preset release -DGRADIX_BUILD_TESTS=OFF
+	cmake --preset release -DGRADIX_BUILD_TESTS=OFF -DGRADIX_STATIC_LLVM=ON
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradix_plugin gradix_bench
 	PYTHONPATH=$(abspath $(BUILD))/python $(JAX_PYTHON) bench/$(RUNNER) \
 	  --torch $(TORCH_PYTHON) $(BENCH)

@@ -44,6 +44,8 @@ class Side:
 def jax_side(side: str, platform: str, *arguments: str, **environment: str) -> Side:
     # OpenBLAS's threads would fight XLA's.
     environment |= {"JAX_PLATFORMS": platform, "OPENBLAS_NUM_THREADS": "1"}
+    if platform == "cpu":
+        environment["PYTHONPATH"] = ""  # Loading the plugin would add to XLA's memory.
     return Side(side, [sys.executable, str(HERE / "jax_worker.py"), *arguments], environment)
 
 

@@ -32,8 +32,11 @@ constexpr double gather_cycles = 40;
 constexpr double row_start_cycles = 40;
 
 Expr before_widening(Expr x) {
-  const bool widened = x->kind == ExprKind::cast && is_small_float(x->operands[0].dtype());
-  return widened ? x->operands[0] : x;
+  if (x->kind != ExprKind::cast) return x;
+  const Expr source = x->operands[0];
+  if (x.dtype() == int32 && contains(std::array{int8, uint8, int16}, source.dtype()))
+    return cast(int16, source);
+  return is_small_float(source.dtype()) ? source : x;
 }
 
 ProductSize size_of(const Contraction& contraction) {

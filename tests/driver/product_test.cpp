@@ -71,6 +71,23 @@ TEST(Products, AreExactInEveryRegime) {
   }
 }
 
+TEST(Products, SumShortIntegersInPairs) {
+  std::mt19937_64 engine(5);
+  for (const DType dtype : {int8, uint8, int16}) {
+    for (const int64_t columns : {5, 70}) {
+      const Types sides = {{dtype, {37, 101}}, {dtype, {101, columns}}};
+      const ir::Region graph = ir::build(sides, [](const ir::Values& x) {
+        return ir::emit_all(ir::Dot{{}, {}, {1}, {0}, int32}, x);
+      });
+      const ir::Literals arguments = map_each(sides, [&](const Type& type) {
+        return test::random_literal(type, engine, {-40'000, 40'000, 0.2});
+      });
+      for (const Compiled& way : {Compiled{}, Compiled{test::avx2()}})
+        EXPECT_TRUE(test::near(way(graph, arguments), ir::evaluate(*graph, arguments)));
+    }
+  }
+}
+
 TEST(Products, AreExactAtRandomSizes) {
   constexpr std::array dtypes = {float32, float32, bfloat16, bfloat16, float64,
                                  float16, int32,   int8,     int64};

@@ -28,7 +28,10 @@ std::vector<RatedFormat> formats_for(const ProductSize& size, const Hardware& ha
     if (const auto tiles = amx::format_for(rows, columns, depth))
       return {{*tiles, amx::rate * filled(rows, tiles->rows) * filled(columns, tiles->columns)}};
   }
-  const ProductFormat types{.operand = pairs ? bfloat16 : sum, .sum = sum, .group = pairs ? 2 : 1};
+  const bool in_pairs =
+      pairs || (operand == int16 && sum == int32 && hardware.instructions != InstructionSet::neon);
+  const ProductFormat types{
+      .operand = in_pairs ? operand : sum, .sum = sum, .group = in_pairs ? 2 : 1};
   const double peak = multipliers_per_core * lanes_of(sum, hardware) * types.group;
   const ProductFormat outer = outer_products::format_for(types, rows, columns, hardware);
   std::vector<RatedFormat> formats = {

@@ -84,7 +84,16 @@ Value* floor_division(llvm::IRBuilder<>& b, Expr x, Value* dividend, Value* divi
 }
 
 Value* dot_pairs(llvm::IRBuilder<>& b, Value* left, Value* right, Value* sums) {
-  llvm::Type* pairs = llvm::FixedVectorType::get(b.getBFloatTy(), 2 * lanes_of(sums));
+  const bool is_whole = sums->getType()->isIntOrIntVectorTy();
+  llvm::Type* pairs =
+      llvm::FixedVectorType::get(is_whole ? b.getInt16Ty() : b.getBFloatTy(), 2 * lanes_of(sums));
+  if (is_whole) {
+    const auto multiply =
+        lanes_of(sums) == 16 ? intrinsic::x86_avx512_pmaddw_d_512 : intrinsic::x86_avx2_pmadd_wd;
+    return b.CreateAdd(
+        sums, b.CreateIntrinsic(multiply, {},
+                                {b.CreateBitCast(right, pairs), b.CreateBitCast(left, pairs)}));
+  }
   return b.CreateIntrinsic(intrinsic::x86_avx512bf16_dpbf16ps_512, {},
                            {sums, b.CreateBitCast(right, pairs), b.CreateBitCast(left, pairs)});
 }
