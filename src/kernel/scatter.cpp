@@ -14,6 +14,7 @@ namespace gx::kernel {
 namespace {
 
 constexpr int64_t batch_entries = 512;
+constexpr int64_t unrolled_entries = 4;
 constexpr int64_t max_short_row = 16;
 constexpr int64_t max_written_rows = 8;
 /// Each owner has about this many parts of the array, which evens out a skewed spread of indices.
@@ -50,6 +51,8 @@ struct Placement {
   std::function<Expr(Index offset)> owns;
   /// If set, where the updates go.
   const Buffer* copies = nullptr;
+  /// A place that nothing reads, for single updates that are dropped; else -1.
+  Index spare = -1;
 };
 
 /// Has `window` as its axes, and the entries as its one reduced axis.
@@ -69,8 +72,10 @@ void scatter_batch(Block& block, Sweep batch, const Placement& placement) {
   const Column places(block, place_type, batch_entries);
   const Expr applies = placement.owns ? first.guard & placement.owns(first.offset) : first.guard;
   const Expr place = cast(place_type, placement.place(first.offset, entries.variable).expr());
-  Sweep prepare{.axes = {entries},
-                .stores = {places.set(entries.variable, select(applies, place, like(place, -1)))}};
+  Sweep prepare{
+      .axes = {entries},
+      .stores = {places.set(entries.variable,
+                            select(applies, place, cast(place_type, placement.spare.expr())))}};
   for (Reduction& reduction : batch.reductions) {
     if (!batch.axes.empty() || reduction.value->kind == ExprKind::load ||
         is_constant(reduction.value))
@@ -94,10 +99,20 @@ void scatter_batch(Block& block, Sweep batch, const Placement& placement) {
     body.add(Rewriter(entries.variable, entry)(window));
   };
   if (!placement.owns) {
-    return block.loop(entries.extent, [&](Block& body, Index entry) {
-      if (is_true(applies)) return update(body, entry);
+    const auto attempt = [&](Block& body, Index entry) {
+      if (is_true(applies) || placement.spare != -1) return update(body, entry);
       body.when(places[entry] >= 0.0, [&](Block& inside) { update(inside, entry); });
+    };
+    const int64_t together =
+        estimated_volume(batch.axes) <= 4 && entries.extent.estimate() >= batch_entries
+            ? unrolled_entries
+            : 1;
+    block.loop(entries.extent / together, [&](Block& body, Index number) {
+      for (int64_t i = 0; i < together; ++i) attempt(body, number * together + i);
     });
+    const Index rest = max(entries.extent, 0) % together;
+    return block.loop(rest,
+                      [&](Block& body, Index i) { attempt(body, entries.extent - rest + i); });
   }
 
   // A branch on ownership could not be predicted, so the task first lists its entries.
@@ -202,7 +217,7 @@ void scatter_into_copies(Block& block, const Sweep& sweep, int64_t tasks, int64_
   const Axis element = new_axis(elements_of(target));
   // Whole cache lines, and an odd number of them, keep the copies from meeting in a cache's set.
   const int64_t line = 64 / itemsize(target.dtype);
-  const int64_t spacing = (gx::ceil_div(elements_of(target), line) | 1) * line;
+  const int64_t spacing = (gx::ceil_div(elements_of(target) + 1, line) | 1) * line;
   const Column copies(block, target.dtype, tasks * ways * spacing);
 
   const Axis split = sweep.reduced_axes[0];
@@ -220,7 +235,10 @@ void scatter_into_copies(Block& block, const Sweep& sweep, int64_t tasks, int64_
     const auto place = [&](Index offset, Index entry) {
       return origin + entry % ways * spacing + offset;
     };
-    scatter_with(task, local(part), {.place = place, .copies = copies.at(0).buffer});
+    scatter_with(task, local(part),
+                 {.place = place,
+                  .copies = copies.at(0).buffer,
+                  .spare = window_of(sweep).empty() ? origin + element.extent : -1});
   });
 
   const Axis copy = new_axis(used * ways);

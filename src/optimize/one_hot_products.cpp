@@ -208,7 +208,8 @@ class Terms {
     // With the window last, an update is one run of memory.
     const Axes window = window_of(wanted);
     Axes layout = wanted;
-    std::ranges::stable_partition(layout, [&](int label) { return !contains(window, label); });
+    std::erase_if(layout, [&](int label) { return contains(window, label); });
+    append(layout, window);
     const Value updates = transpose(terms_, places_in(joined(places_.labels, window), labels_));
     const Value sums = emit(Scatter{index_map(layout), combiner(add, terms_.dtype())},
                             transpose(zero, places_in(layout, wanted)), indices(), updates);
