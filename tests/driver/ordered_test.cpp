@@ -109,6 +109,20 @@ TEST(Scatter, UpdatesALargeArrayInParts) {
   expect_right(graph, arguments);
 }
 
+TEST(Gather, PicksFromShortRows) {
+  for (const auto& [dtype, length] :
+       {std::pair(float32, 5), {int32, 65}, {float32, 128}, {float64, 37}}) {
+    const Types types = {{dtype, {3, length}}, {int32, {3, 1001, 1}}};
+    const Region graph = build(types, [](const Values& x) {
+      const Value picked = emit(Gather{{{}, {1}, {1}, {0}, {0}}, {1, 1}}, x[0], x[1]);
+      return Values{pad_axis(picked, 0, {1, 2}, 7), slice_axis(picked, 1, {0, 9})};
+    });
+    std::mt19937_64 engine(1);
+    expect_right(graph, {test::random_literal(types[0], engine, {-99, 99}),
+                         test::random_literal(types[1], engine, {-9, length + 9.0, 0.01})});
+  }
+}
+
 TEST(Interleaving, FillsRowsOfOddLength) {
   const Region graph = build(Types{{float32, {5, 70}}, {float32, {5, 69}}}, [](const Values& x) {
     return Values{pad_axis(x[0], 1, {0, 0, 1}) + pad_axis(x[1], 1, {1, 1, 1}),

@@ -54,6 +54,8 @@ class Emitter {
   llvm::Value* lane_numbers();
 
   llvm::Value* load(const kernel::Access& access);
+  /// In tables.cpp. Null unless the lanes pick from a few whole vectors.
+  llvm::Value* load_from_table(const kernel::Access& access);
   Footprint footprint(const kernel::Access& access, bool is_load);
   std::vector<llvm::Value*> known_elements(const kernel::Access& access);
   llvm::Value* load_vector(const Footprint& at, llvm::Type* element);

@@ -124,7 +124,8 @@ Value* Emitter::load(const Access& access) {
   llvm::Type* element = element_type(stored_type(access.dtype));
   Value* loaded = nullptr;
   if (scopes_.facts(access.offset.expr()).varying || scopes_.facts(access.guard).varying) {
-    loaded = load_vector(footprint(access, true), element);
+    loaded = load_from_table(access);
+    if (loaded == nullptr) loaded = load_vector(footprint(access, true), element);
   } else {
     Value* from = address(access);
     if (!is_true(access.guard)) from = builder_.CreateSelect(natural(access.guard), from, zeros());
