@@ -41,6 +41,20 @@ TEST(Likeness, MoreStepsNeedNoMoreFunctions) {
   }
 }
 
+TEST(Likeness, LayersShareTheirCodeWithinATask) {
+  const auto layers = [](int count) {
+    return build(Types{{int32, {200, 40}}, {int32, {40, 40}}}, [&](const Values& in) {
+      Value x = in[0];
+      for (int layer = 0; layer < count; ++layer) x = emit(Dot{{}, {}, {1}, {0}, int32}, x, in[1]);
+      return Values{x};
+    });
+  };
+  const Region graph = layers(30);
+  const Literals arguments = test::whole_numbers(*graph);
+  EXPECT_TRUE(test::near(test::Compiled()(graph, arguments), evaluate(*graph, arguments)));
+  EXPECT_LT(count_functions(layers(120)), 30);
+}
+
 TEST(Likeness, EachStepKeepsItsRowAndNumbers) {
   for (const DType dtype : {float32, float64, bfloat16}) {
     for (const int64_t width : {3, 301}) {

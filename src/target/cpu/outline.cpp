@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -21,6 +22,8 @@ constexpr double max_inline_points = 256;
 /// In instructions. The time to select instructions grows faster than a function's length.
 constexpr int max_run_length = 400;
 constexpr int max_inline_length = 4000;
+/// A block with more loops and products than this is a model's layers, which are worth sharing.
+constexpr int max_inline_parts = 24;
 
 /// About how long a sweep's code is, if it is small enough to stay in place; else 0.
 int inline_length(const Statement& statement) {
@@ -33,6 +36,33 @@ Block block_of(Statement statement) {
   Block block;
   block.statements.push_back(std::move(statement));
   return block;
+}
+
+bool calls(const Statement& statement, std::string_view function) {
+  return statement.as<Call>() != nullptr && statement.as<Call>()->function == function;
+}
+
+bool polls(const Statement& statement) {
+  return calls(statement, service::poll) ||
+         std::ranges::any_of(statement.blocks(), [](const Block* block) {
+           return std::ranges::any_of(block->statements, polls);
+         });
+}
+
+bool has_many_parts(const Block& block) {
+  return std::ranges::count_if(block.statements, [](const Statement& statement) {
+           return statement.as<Block>() != nullptr || statement.as<Loop>() != nullptr ||
+                  statement.as<Product>() != nullptr;
+         }) > max_inline_parts;
+}
+
+/// Only a task knows where its scratch area is, so its callees are given their buffers there.
+void leave_scratch_to_caller(Statement& statement) {
+  if (statement.as<Grid>() != nullptr) return;
+  for (Block* block : statement.blocks()) {
+    std::erase_if(block->buffers, [](const Buffer* own) { return own->home == Home::scratch; });
+    for (Statement& inner : block->statements) leave_scratch_to_caller(inner);
+  }
 }
 
 class Outliner {
@@ -88,19 +118,22 @@ class Outliner {
               task.role = Function::Role::task;
               task.task_number = axis.variable;
               task.body = Block(std::move(task.body.statements[0].as<Grid>()->body));
+              is_in_task_ = true;
               outline_parts(task.body, false);
+              is_in_task_ = false;
             }))};
   }
 
-  Statement outline_one(Statement statement, bool is_entry) {
-    if (const Call* call = statement.as<Call>();
-        call != nullptr && call->function == service::mark) {
-      label_ = ' ' + kernel_names_[call->integers[0].estimate()];
+  Statement outline_one(Statement statement, bool keeps_only_calls) {
+    if (calls(statement, service::mark)) {
+      label_ = ' ' + kernel_names_[statement.as<Call>()->integers[0].estimate()];
       return statement;
     }
     if (statement.as<Grid>() != nullptr) return grid_of_calls(std::move(statement));
     if (statement.as<Sweep>() != nullptr) return call_of_sweeps(block_of(std::move(statement)));
-    if (is_entry) {
+    // A task that is cancelled returns, which a function within it could not do for it.
+    if (keeps_only_calls && !(is_in_task_ && polls(statement))) {
+      leave_scratch_to_caller(statement);
       return call_of(block_of(std::move(statement)), "loop",
                      [&](Function& function) { outline_parts(function.body, false); });
     }
@@ -108,15 +141,16 @@ class Outliner {
     return statement;
   }
 
-  /// The entry keeps only calls, since it is long and compiled with little care.
+  /// The entry and other long blocks keep only calls, and so can be compiled with little care.
   void outline_parts(Block& block, bool is_entry) {
+    const bool keeps_only_calls = is_entry || has_many_parts(block);
     const std::vector<int> lengths = map_each(block.statements, inline_length);
     const bool keeps_small =
-        !is_entry && std::reduce(lengths.begin(), lengths.end()) <= max_inline_length;
+        !keeps_only_calls && std::reduce(lengths.begin(), lengths.end()) <= max_inline_length;
     std::vector<Statement> statements = std::exchange(block.statements, {});
     for (size_t i = 0; i < statements.size();) {
       if (lengths[i] == 0) {
-        block.statements.push_back(outline_one(std::move(statements[i++]), is_entry));
+        block.statements.push_back(outline_one(std::move(statements[i++]), keeps_only_calls));
       } else if (keeps_small) {
         block.statements.push_back(std::move(statements[i++]));
       } else {
@@ -136,6 +170,7 @@ class Outliner {
   std::string label_;
   std::vector<Function> functions_;
   Families families_;
+  bool is_in_task_ = false;
   /// By the text of their bodies.
   std::unordered_map<std::string, std::string> names_;
 };
