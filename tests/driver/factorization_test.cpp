@@ -84,7 +84,7 @@ TEST(Factorizations, AgreeWithLapackOnNarrowVectorsAndSmallCaches) {
 TEST(Factorizations, RunDownTheColumnsOfATallMatrix) {
   const Size x{float64, {}, 2100, 5};
   expect_as_lapack("geqrf", {noise(x.matrices())}, {x.matrices(), x.of({5})}, {}, {},
-                   [&](Values y) { return call_target("orgqr", y, {x.matrices()}); });
+                   [&](const Values& y) { return call_target("orgqr", y, {x.matrices()}); });
 }
 
 TEST(Factorizations, SolveTridiagonalSystems) {

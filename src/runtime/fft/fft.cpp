@@ -11,7 +11,7 @@ constexpr int64_t near_points = 1 << 14;
 
 template <class T>
 Numbers<T> numbers_of(const Types& types, const auto& addresses) {
-  const auto part = [&](int i) { return static_cast<T*>(const_cast<void*>(addresses[i])); };
+  const auto part = [&](int i) { return const_cast<T*>(static_cast<const T*>(addresses[i])); };
   if (is_complex(types[0].dtype)) return Numbers<T>::paired(part(0));
   return {part(0), types.size() == 2 ? part(1) : nullptr};
 }
