@@ -64,6 +64,30 @@ Value multiply_patches(const Convolution& op, Value input, Value kernel, bool su
   return move_axis(emit(dot, patches(op, input, window), kernel), 0, n + 1);
 }
 
+/// Whether the windows lie side by side, as when an image is cut into tokens.
+bool has_disjoint_windows(const Convolution& op, const Type& kernel) {
+  for (size_t i = 0; i < op.axes.size(); ++i) {
+    const ConvolutionAxis& axis = op.axes[i];
+    if (axis.stride == 1 || kernel.shape[i] != axis.stride || axis.kernel_dilation != 1)
+      return false;
+  }
+  return !op.axes.empty();
+}
+
+/// Copies each patch of one group into a row. Patches that do not overlap take no more room so.
+Value multiply_copied_patches(const Convolution& op, Value input, Value kernel) {
+  const int n = spatial_axes(op);
+  const Value all = patches(op, without_axis(input, n + 1), kernel.shape());
+  Axes places = {0};
+  for (int axis = 0; axis < n; ++axis) places.push_back(1 + 2 * axis);
+  const Extents grid = pick(all.shape(), places);
+  const Extents weights = {product(std::span(kernel.shape()).first(n + 1)), kernel.shape().back()};
+  const Value rows = reshape(transpose(all, joined(places, other_axes(all.rank(), places))),
+                             inserted(grid, n + 1, weights[0]));
+  const Dot dot{.lhs_contracting = {n + 1}, .rhs_contracting = {0}, .dtype = op.dtype};
+  return insert_axis(emit(dot, emit_all(Barrier{}, {rows})[0], reshape(kernel, weights)), n + 1, 1);
+}
+
 /// Sums along the last of the axes first. All the taps then read a row while it is in cache.
 Value sum_by_rows(Value x, const Axes& axes) {
   return sum(sum(x, {axes.back()}), Axes(axes.begin(), axes.end() - 1));
@@ -93,6 +117,10 @@ Value sum_patches(const Convolution& op, Value input, Value kernel, bool sums_fi
 /// input share one padded copy of it.
 Value undivided(Convolution op, Value input, Value kernel, bool is_gradient, bool depthwise) {
   const int n = spatial_axes(op);
+  const bool has_few_features = input.shape().back().value_or(min_summed_row) < min_summed_row;
+  if (!depthwise && has_few_features && kernel.shape()[n + 1] == 1 &&
+      has_disjoint_windows(op, kernel.type()))
+    return multiply_copied_patches(op, input, kernel);
   if (is_gradient) {
     input = swap_ends(input);
     kernel = move_axis(kernel, n, 0);
@@ -306,7 +334,8 @@ bool is_kernel_gradient(const Convolution& op, const Type& input, const Type& ke
   const auto points = [&](const Type& type, int first) {
     return product(std::span(type.shape).subspan(first, op.axes.size()));
   };
-  return (points(kernel, 0) - points(op.infer(input, kernel), 1)).value_or(0) > 0;
+  return !has_disjoint_windows(op, kernel) &&
+         (points(kernel, 0) - points(op.infer(input, kernel), 1)).value_or(0) > 0;
 }
 
 Value convolution_as_products(const Convolution& op, Value input, Value kernel) {

@@ -109,6 +109,15 @@ TEST(Convolutions, TakeSeveralPassesAndShareADeepGradient) {
   expect_exact(wide, test::whole_numbers(*wide), {test::cramped()});
 }
 
+TEST(Convolutions, CutAnImageIntoPatches) {
+  for (const DType dtype : {float32, bfloat16}) {
+    const Convolution op{{{{1, 0}, 5}, {{0, 0, 1}, 4}}, float32};
+    const ir::Region graph =
+        with_gradients({op, {dtype, {2, 16, 9, 1, 3}}, {dtype, {5, 4, 3, 1, 18}}});
+    expect_exact(graph, test::whole_numbers(*graph), {});
+  }
+}
+
 TEST(Convolutions, SpreadALoneElement) {
   for (const ir::Padding& padding : {ir::Padding{3, 3}, ir::Padding{1, 5}, ir::Padding{6, 2}}) {
     const ir::Region graph = with_gradients(
