@@ -194,7 +194,7 @@ class StageMaker {
     if (const auto product = as_contraction(sweep); product && is_worth_tiling(*product)) {
       kind = Stage::Kind::contraction;
     }
-    plan_.stages.push_back({kind, &node, std::move(sweep), std::move(ordering)});
+    plan_.stages.push_back({kind, &node, std::move(sweep), ordering});
   }
 
   /// A new buffer with the value's elements.

@@ -75,7 +75,7 @@ std::optional<Sources> sources_of(const Node& node, int axis) {
   const auto unless = [](bool mixes, Sources sources) {
     return mixes ? std::nullopt : std::optional(std::move(sources));
   };
-  const Sources all = same_axis_of(node.operands.size(), axis);
+  Sources all = same_axis_of(node.operands.size(), axis);
   if (is_elementwise(op) || op.is<Bitcast>()) return all;
   if (op.is<Slice, DynamicSlice>()) return same_axis_of(1, axis);
   if (op.is<DynamicUpdateSlice>()) return same_axis_of(2, axis);

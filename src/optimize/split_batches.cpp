@@ -152,7 +152,7 @@ Region split_batches(const Region& graph, const Hardware& hardware) {
   if (any_node(*graph, has_run_time_size)) return graph;
   const Region parts =
       apply_recursively(graph, [&](const Region& whole, const RegionPass& recurse) {
-        const Region region = split(whole, hardware);
+        Region region = split(whole, hardware);
         const auto remade = [&](const Op& op) {
           return op.is<Case>() || is_recurrence(op) ? op.map_regions(recurse) : op;
         };

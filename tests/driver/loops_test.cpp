@@ -220,16 +220,19 @@ TEST(RandomPrograms, InBatches) {
       }));
 }
 
+Region as_map(const Region& graph, int64_t size) {
+  const Types stacks = map_each(
+      graph->parameters(), [&](Value x) { return Type{x.dtype(), inserted(x.shape(), 0, size)}; });
+  return build(
+      stacks, [&](const Values& x) { return emit_all(Scan{graph, size, 0, 0, size % 2 == 0}, x); });
+}
+
 TEST(RandomPrograms, AsStepsOfAMap) {
-  test::check_random_programs(40, {.elements = 12},
-                              among_strangers([](const Region& graph, int64_t size) {
-                                const Types stacks = map_each(graph->parameters(), [&](Value x) {
-                                  return Type{x.dtype(), inserted(x.shape(), 0, size)};
-                                });
-                                return build(stacks, [&](const Values& x) {
-                                  return emit_all(Scan{graph, size, 0, 0, size % 2 == 0}, x);
-                                });
-                              }));
+  test::check_random_programs(40, {.elements = 12}, among_strangers(as_map));
+}
+
+TEST(Loops, ShuffleFreshlyRoundedBfloat16) {
+  EXPECT_TRUE(test::agrees(test::random_program(4242, {.elements = 12}), among_strangers(as_map)));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "target/cpu/llvm/arithmetic.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
@@ -36,7 +37,12 @@ Value* to_bfloat16(llvm::IRBuilder<>& b, const Hardware& hardware, Value* x) {
     }
     Value* full = resized(b, is_vector ? x : b.CreateVectorSplat(1, x), 16);
     Value* rounded = b.CreateIntrinsic(intrinsic::x86_avx512bf16_cvtneps2bf16_512, {}, {full});
-    Value* bits = b.CreateBitCast(rounded, shaped(b.getInt16Ty(), rounded));
+    // LLVM would see through a plain bitcast, and then cannot select some shuffles of bfloat16.
+    llvm::Type* words = shaped(b.getInt16Ty(), rounded);
+    auto* opaque =
+        llvm::InlineAsm::get(llvm::FunctionType::get(words, {words}, false), "", "=v,0", false);
+    llvm::CallInst* bits = b.CreateCall(opaque, b.CreateBitCast(rounded, words));
+    bits->setDoesNotAccessMemory();
     return is_vector ? resized(b, bits, lanes_of(x))
                      : b.CreateExtractElement(bits, std::uint64_t{0});
   }

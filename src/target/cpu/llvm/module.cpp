@@ -4,6 +4,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Pass.h>
+#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
@@ -26,6 +27,9 @@ void register_targets() {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+  // Otherwise a fault of LLVM's would end the process.
+  llvm::install_fatal_error_handler(
+      [](void*, const char* reason, bool) { fail("internal error", "LLVM: {}", reason); });
 }
 
 std::unique_ptr<llvm::TargetMachine> make_machine(const Hardware& hardware, Effort effort) {
