@@ -150,7 +150,8 @@ Expr operator/(Expr a, Expr b);
 Expr operator%(Expr a, Expr b);
 Expr operator-(Expr x);
 Expr fma(Expr a, Expr b, Expr c);
-/// c plus the products of the two bfloat16 values that each of the words a and b holds.
+/// c plus the products of the two values that each of the words a and b holds: bfloat16 for a
+/// float32 c, and int16 for an int32 one.
 Expr dot_pairs(Expr a, Expr b, Expr c);
 Expr abs(Expr x);
 /// a < b ? a : b and a > b ? a : b, so a NaN on either side gives b.

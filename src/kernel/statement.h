@@ -40,8 +40,8 @@ struct Sweep {
   std::vector<Reduction> reductions;
   /// Done at each point of `axes`, with the accumulators holding the results.
   std::vector<Store> finals;
-  /// If so, there is one reduced axis, along which the combination need not be commutative. It
-  /// starts from `initial`, and a store sees the accumulators up to and including its own point.
+  /// If so, there is one reduced axis, along which the combination need not be commutative. A
+  /// store sees the combination of all values up to and including its own, without `initial`.
   bool is_prefix = false;
 
   std::vector<Axis> all_axes() const;

@@ -6,6 +6,7 @@
 #include "ir/axes.h"
 #include "ir/factorizations.h"
 #include "lower/materialize.h"
+#include "optimize/control.h"
 #include "optimize/rewrite.h"
 
 namespace gx::lower {
@@ -15,7 +16,7 @@ using namespace ir;
 
 constexpr int64_t longest_short_axis = 12;
 constexpr int64_t most_short_elements = 256;
-constexpr double typical_steps = 50;
+
 /// The price of reading an array against its order, where working along a short axis costs 1.
 constexpr double turning_price = 2;
 /// The same for looking up a row one element at a time.
@@ -53,8 +54,9 @@ class Ballot {
 
   void count(const Graph& graph, double times) {
     for (const Node& node : graph.nodes()) {
-      if (node.op.is<While, Scan, Case>()) {
-        count_control(node, times);
+      if (optimize::Control::matches(node.op)) {
+        for (const Region& region : node.op.regions())
+          count(*region, times * optimize::expected_steps(node.op));
       } else if (regroups_bytes(node)) {
         vote(underlying(node.result()), -std::numeric_limits<double>::infinity());
       } else if (node.op.is<Windows>()) {
@@ -78,14 +80,6 @@ class Ballot {
   }
 
  private:
-  void count_control(const Node& node, double times) {
-    const auto* scan = node.op.as<Scan>();
-    const double steps = scan != nullptr       ? static_cast<double>(scan->length.value_or(1))
-                         : node.op.is<While>() ? typical_steps
-                                               : 1;
-    for (const Region& region : node.op.regions()) count(*region, times * steps);
-  }
-
   /// Whether it is a convolution whose features fill enough of a vector as they are.
   static bool convolves(const Node& node) {
     return node.op.is<Dot>() && node.operands[0].node->op.is<Windows>() &&

@@ -172,6 +172,17 @@ std::optional<Sweep> join_reductions(const Sweep& first, const Sweep& second) {
   return joint;
 }
 
+/// A long body needs many vectors in flight, which the short rows of a reduction cannot give it.
+bool is_quicker_alone(const Sweep& map, const Sweep& reduction) {
+  constexpr int long_body = 96;
+  constexpr double short_row = 192;
+  return estimated_volume(reduction.reduced_axes) > 1 &&
+         estimated_volume(map.axes) >= 8 * short_row &&
+         estimated_volume(map.axes) > estimated_volume(reduction.axes) &&
+         static_cast<double>(map.axes.back().extent.estimate()) < short_row &&
+         instruction_count(roots_of(map)) >= long_body;
+}
+
 class Merger {
  public:
   explicit Merger(Plan& plan) : plan_(plan), order_(plan.stages) {
@@ -209,6 +220,7 @@ class Merger {
     const Stage& host = guest_first ? later : earlier;
     const Stage& guest = guest_first ? earlier : later;
     if (!guest.is_map() || !can_host(host) || !order_.can_join(first, second)) return false;
+    if (guest_first && is_quicker_alone(guest.sweep, host.sweep)) return false;
 
     for (const Level& level : levels_of(host)) {
       std::optional<Sweep> sweep = join_level(host.sweep, level, guest.sweep, guest_first);

@@ -2,6 +2,8 @@
 
 #include "ir/factorizations.h"
 
+#include "optimize/control.h"
+
 namespace gx::lower {
 namespace {
 
@@ -30,9 +32,8 @@ struct Survey {
       }
       if (!node.op.is<While, Scan, Case>()) continue;
       loops = loops || !node.op.is<Case>();
-      const auto* scan = node.op.as<Scan>();
-      const auto steps = static_cast<double>(scan != nullptr ? scan->length.value_or(1) : 50);
-      for (const Region& region : node.op.regions()) add(*region, times * steps);
+      for (const Region& region : node.op.regions())
+        add(*region, times * optimize::expected_steps(node.op));
     }
   }
 };

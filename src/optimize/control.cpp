@@ -54,6 +54,13 @@ Values Control::emit(const Rewrite& rewrite) const {
   return emit_all(op.map_regions(remake), operands);
 }
 
+double expected_steps(const Op& op) {
+  constexpr int64_t typical_steps = 50;
+  if (const auto* scan = op.as<Scan>())
+    return static_cast<double>(scan->length.value_or(typical_steps));
+  return op.is<While>() ? typical_steps : 1;
+}
+
 Type step_type(const Type& stack) { return {stack.dtype, erased(stack.shape, 0)}; }
 
 }  // namespace gx::optimize

@@ -35,6 +35,9 @@ struct Control {
   std::vector<Input> inputs;
 };
 
+/// About how often a While, Scan or Case runs its regions. For heuristics only.
+double expected_steps(const ir::Op& op);
+
 /// The type of one step of a scanned array or a stack.
 Type step_type(const Type& stack);
 

@@ -42,9 +42,8 @@ ir::Region optimize(ir::Region graph, const Observer& observer, const Hardware& 
       {"hoist-invariants", hoist_invariants},  // After simplify, which finds the invariant carries.
       {"recompute-residuals", recompute_residuals},
       {"split-batches", [&](const ir::Region& whole) { return split_batches(whole, hardware); }},
-      {"distribute-loops",
-       distribute_loops},                    // After split-batches, when each step's size is final.
-      {"orient-products", orient_products},  // Last, when the uses of each value are final.
+      {"distribute-loops", distribute_loops},  // Now that the size of each step is final.
+      {"orient-products", orient_products},    // Last, when the uses of each value are final.
   };
   for (const Pass& pass : pipeline) {
     graph = pass.run(graph);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/axes.h"
+#include "optimize/control.h"
 #include "optimize/rewrite.h"
 #include "transform/mask.h"
 
@@ -21,7 +22,7 @@ constexpr int64_t lanes = 16;
 constexpr int64_t most_lane_bytes = 256;
 constexpr int64_t most_rows = 48;
 constexpr int64_t fewest_rows = 6;
-constexpr int64_t typical_steps = 50;
+
 /// Kernels shorter than this, on average, lose much of their time passing data between workers.
 constexpr double small_kernel_cycles = 100'000;
 constexpr double fewest_kernels = 5;
@@ -39,16 +40,16 @@ struct Load {
   /// The bytes that products make along the batch, and that they touch apart from it.
   double activations = 0;
   double weights = 0;
+  /// The elements of the largest value along the batch, and whether its rows fill vectors.
   int64_t largest = 0;
+  bool has_long_rows = false;
   double largest_weights = 0;
   int widest = 4;
 
   Load& add(const Node& node, double times = 1) {
-    if (const auto* scan = node.op.as<Scan>()) times *= static_cast<double>(scan->length.value());
-    if (node.op.is<While>()) times *= typical_steps;
-    if (node.op.is<Scan, While, Case>()) {
+    if (Control::matches(node.op)) {
       for (const Region& region : node.op.regions()) {
-        for (const Node& inner : region->nodes()) add(inner, times);
+        for (const Node& inner : region->nodes()) add(inner, times * expected_steps(node.op));
       }
     }
     if (!is_elementwise(node.op) && !node.op.is<Dot, Reduce>()) return *this;
@@ -56,7 +57,10 @@ struct Load {
     const double made = times * static_cast<double>(size_of(result));
     elements += made;
     cycles += made / lanes;
-    if (has_batch(result)) largest = std::max(largest, size_of(result));
+    if (has_batch(result) && size_of(result) > largest) {
+      largest = size_of(result);
+      has_long_rows = result.shape().back() != batch && result.shape().back().value() >= 2 * lanes;
+    }
     if (is_float(result.dtype())) widest = std::max(widest, itemsize(result.dtype()));
     if (node.op.is<Dot, Reduce>()) kernels += times;
     if (const auto* dot = node.op.as<Dot>()) {
@@ -118,7 +122,8 @@ std::optional<int64_t> part_extent(const Node& loop, int64_t batch, const Hardwa
   const int64_t near_elements = hardware.l1_bytes / load.widest;
   const int64_t example = std::max<int64_t>(load.largest / batch, 1);
   const bool has_weights = load.largest_weights > 1024;
-  const int64_t multiple = example < large_example && !has_weights ? lanes : 1;
+  const int64_t multiple =
+      example < large_example && !load.has_long_rows && !has_weights ? lanes : 1;
   const int64_t most = has_weights    ? most_rows
                        : multiple > 1 ? most_lane_bytes / load.widest
                                       : std::max<int64_t>(near_elements / example, 1);
