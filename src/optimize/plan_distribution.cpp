@@ -201,7 +201,9 @@ class Planner {
 
   std::optional<RunningSum> as_running_sum(int carry) const {
     const Value total = parameters_.carries[carry];
-    if (!is_float(total.dtype()) || uses_[total] != 1 || plan_.leading[carry]) return std::nullopt;
+    if (!is_float(total.dtype()) || is_narrow(total.dtype()) || uses_[total] != 1 ||
+        plan_.leading[carry])
+      return std::nullopt;
     RunningSum sum{carry};
     bool found = false;
     for (Values pending = {next_[carry]}; !pending.empty();) {

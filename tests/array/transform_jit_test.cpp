@@ -123,8 +123,9 @@ TEST(Program, ShowsEachStage) {
 }
 
 TEST(Program, NeedsLessArenaWithCheckpoints) {
+  // The flip keeps the elements from going through the loops in separate parts.
   const auto block = [](const Array& x) {
-    return fori_loop(0, 16, [](const Array&, const Array& y) { return sin(y); }, x);
+    return fori_loop(0, 16, [](const Array&, const Array& y) { return sin(flip(y)); }, x);
   };
   const auto arena_of = [](const auto& step) {
     const auto loss = [&](const Array& x) { return sum(scan(step, x, 16)); };

@@ -99,8 +99,10 @@ Value ragged_rows(const SourceOp& op, Dot dot, int ragged, const Group& groups) 
   const Value lhs = op.operands[0];
   const Axes kept =
       joined(dot.lhs_batch, other_axes(lhs.rank(), joined(dot.lhs_batch, dot.lhs_contracting)));
-  const Values fixed = {lhs, zeros(op.result_type())};
   const Values stacks = {groups.begin, groups.end, move_axis(op.operands[1], grouped[0], 0)};
+  // One group's product gives the type, which the program may have stated wrongly.
+  const Value one = multiply(dot, lhs, zeros(step_type(stacks[2])), op.result_dtype());
+  const Values fixed = {lhs, zeros(one.type())};
   const ir::Region step =
       build(joined(types_of(fixed), map_each(stacks, step_type)), [&](const Values& x) {
         const int axis = position(kept, ragged);
